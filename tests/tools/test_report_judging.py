@@ -1,7 +1,7 @@
 """The capability table, baselines and required features."""
 
 import pytest
-from pmucheck_report import InputError, KnownFailure, parse_required, read_baseline
+from pmucheck_report import InputError, KnownFailure, parse_required, read_baseline, render_junit
 from pmucheck_report.capabilities import capabilities
 from report_samples import HEALTHY, cut_in, finding, only_report, passed, run_of, sample, skipped
 
@@ -71,6 +71,15 @@ def test_a_baseline_does_not_excuse_a_broken_log_or_a_missing_pmu():
     assert run_of(cut_in(log, "lbr.chain"), baseline=known("*")).verdict == "INCOMPLETE"
     assert run_of(log.replace(b"# run: lbr.chain", b""), baseline=known("*")).verdict == "INCOMPLETE"
     assert run_of(sample({"enum.x": finding()}, verdict="NO-PMU"), baseline=known("*")).verdict == "NO-PMU"
+
+
+def test_strict_fails_the_advisories_that_no_baseline_accepts():
+    advisories = dict.fromkeys(["lbr.chain", "pebs.reload"], finding("advisory"))
+    run = run_of(sample(advisories), baseline=known("lbr.chain"), strict=True)
+    assert (run.verdict, run.notes) == ("FAIL", ["The advisory pebs.reload is a failure under --strict."])
+    assert render_junit([run]).count("<failure") == 1
+    assert run_of(sample(advisories), baseline=known("*"), strict=True).verdict == "PASS"
+    assert run_of(sample(advisories, verdict="NO-PMU"), strict=True).verdict == "NO-PMU"
 
 
 def test_stale_entries_are_pointed_out():

@@ -184,7 +184,8 @@ def test_a_direct_boot_has_its_options_on_the_command_line_and_no_disk(qemu, tcg
 def test_a_baseline_accepts_a_failure_and_require_refuses_a_skip(tmp_path, qemu, tcg):
     qemu.script(serial=on_the_wire(report("FAIL")), status=0)
     (tmp_path / "known").write_text("counter.counts fixed in the next kernel\n")
-    accepted = tcg("--baseline", "known")
+    (tmp_path / "more").write_text("pebs.* not ours\n")
+    accepted = tcg("--baseline", "known", "--baseline", "more")
     assert accepted.returncode == 0 and "fixed in the next kernel" in accepted.stdout
     required = tcg("--baseline", "known", "--require", "pebs")
     assert required.returncode == 1 and "no PEBS" in required.stdout

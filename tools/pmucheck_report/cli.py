@@ -86,6 +86,8 @@ def _parser() -> argparse.ArgumentParser:
                           help="accept the known failures in FILE: on each line a name or glob, then why")
         verb.add_argument("--require", metavar="LIST", action="append", default=[],
                           help="fail if one of these groups or checks was skipped, for example pebs,lbr")
+        if name != "diff":
+            verb.add_argument("--strict", action="store_true", help="fail on an advisory too")
         verb.add_argument("--label", metavar="NAME", action="append", default=[],
                           help="what to call a log; give it once for each, in the same order")
         verb.add_argument("--boot", metavar="N", type=_boot, action="append", default=[],
@@ -109,7 +111,8 @@ def _load(arguments: argparse.Namespace) -> Iterator[Run]:
         raise InputError(f"diff compares one boot of each log: give --boot a number or {LAST_BOOT}")
     baseline = [known for path in arguments.baseline for known in read_baseline(path)]
     required = [feature for text in arguments.require for feature in parse_required(text)]
-    gated = functools.partial(judge, baseline=baseline, required=required)
+    gated = functools.partial(judge, baseline=baseline, required=required,
+                              strict=getattr(arguments, "strict", False))
     for path, label, boot in zip(arguments.logs, labels, boots):
         yield from load_runs(path, label, boot, gated, bool(arguments.label))
 

@@ -44,6 +44,7 @@ class Run:
     now_passing: list[KnownFailure] = field(default_factory=list)
     not_run: list[KnownFailure] = field(default_factory=list)
     unmet: dict[str, str] = field(default_factory=dict)  # why, by required feature
+    refused: list[Result] = field(default_factory=list)  # the advisories that --strict counts as failures
 
     def reason_accepted(self, result: Result) -> str | None:
         return self.accepted.get(result.number)
@@ -70,6 +71,8 @@ class Run:
         """What the gates have to say, in sentences."""
         return [
             *(f"Required feature {feature} is missing: {why}" for feature, why in self.unmet.items()),
+            *(f"The advisory {self.report.title_of(result)} is a failure under --strict."
+              for result in self.refused),
             *(f"{known.pattern} now passes; remove it from the baseline." for known in self.now_passing),
             *(f"{known.pattern} is in the baseline, but no such check ran." for known in self.not_run),
         ]
@@ -118,7 +121,7 @@ def parse_required(text: str) -> list[str]:
 
 
 def judge(report: Report, baseline: Sequence[KnownFailure] = (), required: Sequence[str] = (),
-          label: str | None = None) -> Run:
+          label: str | None = None, strict: bool = False) -> Run:
     run = Run(report, label or report.source, report.verdict)
     for known in baseline:
         _apply_known_failure(run, known)
@@ -126,6 +129,8 @@ def judge(report: Report, baseline: Sequence[KnownFailure] = (), required: Seque
         why = _why_no_migration(report) if feature == MIGRATION else _why_unmet(report, feature)
         if why:
             run.unmet[feature] = why
+    if strict and report.stated_verdict is not Verdict.NO_PMU:
+        run.refused = [result for result in report.results if run.status_of(result) == Outcome.ADVISORY]
     run.verdict = _gated_verdict(run)
     return run
 
@@ -170,7 +175,7 @@ def _gated_verdict(run: Run) -> Verdict:
     report = run.report
     if report.stopped_early or report.bail_out is not None:
         return Verdict.INCOMPLETE
-    if run.unmet and not report.damage:
+    if (run.unmet or run.refused) and not report.damage:
         return Verdict.FAIL
     if not run.accepted or report.stated_verdict is Verdict.NO_PMU:
         return report.verdict

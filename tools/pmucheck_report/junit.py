@@ -62,10 +62,10 @@ def _add_result(suite: ET.Element, run: Run, result: Result) -> None:
         _add(case, "skipped", message=f"known {result.outcome}: {reason}")
     elif result.outcome is Outcome.SKIP:
         _add(case, "skipped", message=result.reason)
-    elif result.outcome is Outcome.ADVISORY:
+    elif result.outcome is Outcome.ADVISORY and result not in run.refused:
         details.insert(0, "advisory")
     elif result.outcome is not Outcome.PASS:
-        _add(case, "failure" if result.outcome is Outcome.FAIL else "error", details, message=result.message)
+        _add(case, "error" if result.outcome is Outcome.ERROR else "failure", details, message=result.message)
         return
     if details:
         _add(case, "system-out", details)

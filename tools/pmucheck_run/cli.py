@@ -172,7 +172,9 @@ def build_parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("the result").add_argument
     add("--out", type=_path, metavar="DIR", help="where the logs and reports go (default out)")
     add("--tap", action="store_true", help="print the raw report instead of the summary")
-    add("--baseline", type=_path, metavar="FILE", help="accept the known failures listed there")
+    add("--baseline", type=_name, action="append", default=[], metavar="FILE",
+        help="accept the known failures listed there")
+    add("--strict", action="store_true", help="fail on an advisory too, as to bisect one")
     add("--require", action="append", default=[], metavar="FEATURES",
         help="fail if these were skipped, such as pebs,lbr; `migration` asks for a pause in the soak")
 
@@ -201,6 +203,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     arguments = build_parser().parse_args(argv[:split], argparse.Namespace(axes={}))
     arguments.extra = list(argv[split + 1:])
     _refuse_conflicts(arguments)
+    if arguments.bisect and arguments.until_fail and not arguments.repeat:
+        raise UsageError("--bisect with --until-fail would never leave a good commit; add --repeat N")
     if arguments.migrate:
         arguments.require.append("migration")
     return arguments

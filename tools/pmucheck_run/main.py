@@ -18,8 +18,9 @@ BISECT_ABORT = 255
 
 
 def _run(arguments: Namespace) -> int:
-    gates = single_run.Gates(read_baseline(str(arguments.baseline)) if arguments.baseline else [],
-                             parse_required(",".join(arguments.require)) if arguments.require else [])
+    gates = single_run.Gates([known for path in arguments.baseline for known in read_baseline(path)],
+                             [feature for text in arguments.require for feature in parse_required(text)],
+                             arguments.strict)
     cells = matrix.cells(arguments)
     for cell in cells:
         targets.named(cell.arguments)

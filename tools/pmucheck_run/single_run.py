@@ -35,6 +35,7 @@ class KvmCannotRun(SetupError):
 class Gates:
     baseline: Sequence[KnownFailure]
     required: Sequence[str]
+    strict: bool
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ def judged(booted: Booted, gates: Gates) -> Run:
     planned, done = booted.plan, booted.session
     unstarted = Report(planned.title, boot=0, header=planned.header,
                        bail_out=done.host_failure and HOST_FAILURE + done.host_failure)
-    run = judge(done.report or unstarted, gates.baseline, gates.required, planned.title)
+    run = judge(done.report or unstarted, gates.baseline, gates.required, planned.title, gates.strict)
     if booted.must_be_red:
         run.verdict = Verdict.NO_PMU
         run.unmet["kvm"] = f"{booted.fallback}. CI is set, so the model's result does not count."
