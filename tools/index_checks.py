@@ -16,7 +16,7 @@ SOURCE_FOLDERS = ("tests/conformance", "pmu")
 REGISTER_FOLDERS = (*SOURCE_FOLDERS, "lib")
 # Their paragraphs say how a check works. Other pages are only pointed to.
 METHOD_PAGES = ("counters", "pebs", "branches", "ibs", "privilege", "virtualisation", "multiprocessor",
-                "cost-and-soak")
+                "cost-and-soak", "perf-driver", "state")
 COMMENT = re.compile(r"/\*(.*?)\*/", re.S)
 STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 # A definition starts in the first column. Its name is the first word before a parenthesis, bracket or =.
