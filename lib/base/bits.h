@@ -10,7 +10,7 @@
 #define BITS(high, low)   ((~UINT64_C(0) >> (63 - (high))) & (~UINT64_C(0) << (low)))
 #define PAGE_SIZE         4096
 
-/* The low `width` bits set. Any width is safe, since widths come from the subject. */
+/* The low `width` bits set. Any width is safe, since widths come from CPUID. */
 static inline uint64_t bits_mask(unsigned width)
 {
     return width >= 64 ? ~UINT64_C(0) : BIT(width) - 1;

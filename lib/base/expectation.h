@@ -5,10 +5,10 @@
 
 struct expectation {
     enum expectation_kind {
-        EXPECT_NOTHING, /* but that it does not fault */
+        EXPECT_NOTHING, /* only that it does not fault */
         EXPECT_VALUE,
         EXPECT_RISE,   /* of the value, since the register was last read */
-        EXPECT_VECTOR, /* that in `least`, which may be "no fault" */
+        EXPECT_VECTOR, /* the vector in `least`, which may be "no fault" */
         EXPECT_ANY,    /* success or #GP */
     } kind;
     /* Of the bits in `mask`. A range whose `least` is above its `most` passes through 0. */

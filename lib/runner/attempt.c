@@ -94,7 +94,7 @@ static void explain_stop(const struct cpu_job *job)
     }
 }
 
-/* Two jobs on one CPU, with its waking between them. Both are the main role's one job in turn. */
+/* Two jobs on one CPU, which the firmware wakes anew between them. They reuse the one CPU_MAIN job. */
 static bool run_across_init(const struct run *run, const struct check *check, unsigned cpu, unsigned seconds)
 {
     struct cpu_job *job = make_job(CPU_MAIN, run->subject, cpu, check->before_init);

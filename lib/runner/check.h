@@ -13,8 +13,8 @@ struct need {
     const char *name; /* for the list of checks */
     /* Why the need is not met, or NULL. It may not touch the hardware. */
     const char *(*unmet)(const struct pmu *pmu, const struct options *options);
-    const char *after;          /* as in struct check, */
-    bool heeds_advisory;        /* and so is this */
+    const char *after;          /* as in struct check */
+    bool heeds_advisory;        /* likewise */
     const struct need *implies; /* a need that is asked first */
 };
 
@@ -59,7 +59,7 @@ struct check {
     uint8_t kind;        /* enum check_kind */
     bool heeds_advisory; /* an advisory of `after` counts as a failure too */
     bool boot_cpu_only;
-    bool peer_on_other_core; /* the check then runs once for each distance that there is to another core */
+    bool peer_on_other_core; /* runs once with a core that shares L2, L3, the package, or nothing */
 };
 
 /* Declares the check that `function` carries out. The remaining arguments initialise struct check. */

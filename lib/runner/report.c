@@ -178,7 +178,7 @@ void report_result(const struct check *check, const struct result *result, const
                  outcome == OUTCOME_ADVISORY ? " # TODO advisory" : "");
         put_block(check, result, cpus, verbose);
     }
-    /* Covers the header of a run that never ends. Any sooner, older readers would take it for a feature. */
+    /* Covers the header even if the run hangs. Inside the header, older readers would misread it. */
     if (total(tally) == 1)
         put_checksum();
 }

@@ -8,7 +8,7 @@
 #include "lib/base/bits.h"
 #include "lib/base/format.h"
 
-/* In order of weight: the heaviest stands. */
+/* In order of severity. A check ends with the worst that it had. */
 enum outcome {
     OUTCOME_NONE,
     OUTCOME_SKIP,
@@ -47,7 +47,7 @@ void result_skip_if_no_cases(const char *reason);
  * reason is listed once under `skipped-cases`. With nothing compared, they are why the check is skipped.
  */
 void result_skip_case(const char *pattern, ...) PRINTF_LIKE(1);
-/* Adds to `forgiven-attempts`: those that were not right, where a later one was and is judged instead. */
+/* Adds to `forgiven-attempts`: wrong attempts that are not reported, because a retry was right. */
 void result_forgive(unsigned attempts);
 /* The check could not reach a result. */
 void result_error(const char *pattern, ...) PRINTF_LIKE(1);
@@ -77,7 +77,7 @@ unsigned result_findings(void);
 #define RESULT_CONFIRMED_BY "confirmed-by"
 #define RESULT_WHAT_NEXT    "what-next"
 
-/* For a check that makes its own. The text must outlive the check. */
+/* For a check that makes its own trace. The text must outlive the check. */
 void result_set_trace(const char *trace);
 
 #define RESULT_TEXT_SIZE  240
@@ -87,7 +87,7 @@ struct result {
     enum outcome outcome;
     bool advisory_at_worst;
     unsigned cases, findings;
-    /* The first of the heaviest findings. With none: the last comparison, or the reason to skip. */
+    /* The first of the worst findings. With none: the last comparison, or the reason to skip. */
     char message[RESULT_TEXT_SIZE], expected[RESULT_TEXT_SIZE], observed[RESULT_TEXT_SIZE];
     const char *impact;
     const char *trace;                /* that finding's steps, with "; " between them, or NULL */

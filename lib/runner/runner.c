@@ -4,7 +4,7 @@
 #include "lib/base/string.h"
 #include "lib/runner/attempt.h"
 
-/* The heaviest result so far, and the CPUs that gave one as heavy. */
+/* The worst result so far, and the CPUs that gave that outcome. */
 struct fold {
     struct result result;
     struct cpu_set cpus;
@@ -102,7 +102,7 @@ static void fold_in(struct fold *fold, const struct result *result, unsigned cpu
         static char trace[RESULT_TRACE_SIZE];
 
         fold->result = *result;
-        /* The next CPU's would overwrite it. */
+        /* The next CPU's trace would overwrite this one. */
         format(trace, sizeof(trace), "%s", result->trace ? result->trace : "");
         fold->result.trace = trace;
         memset(&fold->cpus, 0, sizeof(fold->cpus));

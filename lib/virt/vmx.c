@@ -194,7 +194,7 @@ static struct guest_refusal obtain_permission(bool may_lock)
     return (struct guest_refusal){0};
 }
 
-/* The end of the job restores CR0 and CR4. If the subject lacks any MSR read here, the first entry fails. */
+/* The end of the job restores CR0 and CR4. If any MSR read here is missing, the first entry fails. */
 static const char *enter_root_operation(void)
 {
     uint64_t basic = msr_read_or_zero(MSR_VMX_BASIC);

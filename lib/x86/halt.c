@@ -20,8 +20,7 @@
 /* The timer runs at 19 MHz to 1 GHz. Even the shortest halt outlasts the 200 us for which KVM polls. */
 #define FEWEST_TICKS BIT(20)
 #define MOST_TICKS   BIT(26)
-/* Under an emulator the tick must not come before the HLT, so a halt lasts as long as this many APIC reads.
- */
+/* A halt outlasts this many APIC reads, so that a slow emulator reaches the HLT before the tick. */
 #define READS_PER_HALT 32
 /* Over a second on any CPU. */
 #define TSC_TIMEOUT BIT(33)

@@ -11,6 +11,6 @@ bool halt_prepare(void);
 
 /*
  * Halts until the timer's next tick: for 1 ms under KVM, and up to 55 ms on a slow crystal. Other interrupts
- * are taken meanwhile. False, without halting, where halt_prepare() is.
+ * are taken meanwhile. False, without halting, if halt_prepare() fails.
  */
 bool halt_briefly(void);

@@ -3,7 +3,7 @@
 #include "lib/x86/cpu.h"
 #include "lib/x86/trace.h"
 
-/* Apart from the look-up, which runs while counters do and so should be short. */
+/* Kept out of journal_entry(), which runs while counters do and so should be short. */
 __attribute__((noinline)) static struct msr_journal_entry *add_entry(struct msr_journal *journal,
                                                                      unsigned slot, uint32_t index)
 {

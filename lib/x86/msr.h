@@ -28,14 +28,14 @@ uint64_t msr_get(uint32_t index);
 void msr_set(uint32_t index, uint64_t value);
 void msr_set_no_restore(uint32_t index, uint64_t value); /* not undone, like msr_write_no_restore() */
 
-/* How those end the check. */
+/* How msr_get() and msr_set() end the check after a fault. */
 _Noreturn void msr_read_faulted(uint32_t index, int vector);
 _Noreturn void msr_write_faulted(uint32_t index, uint64_t value, int vector);
 
 /* Saves a register that assembly code or the hardware is about to change. */
 void msr_preserve(uint32_t index);
 
-/* The same and msr_read(), with one access, and so one VM exit. */
+/* msr_preserve() and msr_read() in one access, and so one VM exit. */
 int msr_preserve_and_read(uint32_t index, uint64_t *value);
 
 /* Reads what the register held when the CPU was taken over. */

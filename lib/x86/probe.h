@@ -1,4 +1,4 @@
-/* Instructions that a subject may refuse although CPUID offers them. Each returns the vector, or NO_FAULT. */
+/* Instructions that may fault although CPUID offers them. Each returns the vector, or NO_FAULT. */
 #pragma once
 
 #include "lib/x86/fault.h"

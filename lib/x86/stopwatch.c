@@ -12,14 +12,14 @@
 
 #define LIKELY_TSC_HZ 3000000000
 
-/* How long the TSC waits for the clock before it takes over, in seconds at its first rate. */
+/* Seconds without a tick of the RTC after which time is kept by the TSC instead. */
 #define CLOCK_TIMEOUT 4
 
 /* A host's scheduler seldom keeps a vCPU waiting this long. */
 #define LEAST_GAP_MS 500
 /* More than NTP slews a clock in a second. */
 #define LEAST_STANDSTILL_MS 5
-/* The TSC's rate is known to within this part of it. */
+/* The TSC's rate is known to within one part in this many. */
 #define RATE_ERROR 50
 
 static uint8_t clock_register(uint8_t index)
@@ -63,7 +63,7 @@ static uint64_t milliseconds(const struct stopwatch *watch, uint64_t ticks)
     return ticks / max_u64(watch->tsc_hz / 1000, 1);
 }
 
-/* Both signs of one pause may show, so at most one is counted between two ticks of the clock. */
+/* Both the TSC and the RTC may show one pause, so at most one is counted between two ticks of the RTC. */
 static void note_pause(struct stopwatch *watch, uint64_t length_ms)
 {
     if (!watch->pauses)

@@ -18,13 +18,13 @@ struct stopwatch {
     unsigned pauses, first_pause_seconds;
     uint64_t longest_pause_ms; /* at least; the clock tells only the seconds within a minute */
 
-    uint64_t polled_at, clock_read_at; /* by the TSC, as is the next */
-    uint64_t before_tick;              /* when the clock last showed the second before this one */
+    uint64_t polled_at, clock_read_at; /* TSC values */
+    uint64_t before_tick;              /* the TSC when the clock last showed the previous second */
     uint64_t steady_second; /* the least that the last second lasted; 0 unless near the TSC's rate */
     bool paused;            /* since the clock's last tick */
 };
 
-/* The TSC's rate as measured, or a likely one for 0. */
+/* The TSC's rate as measured, or a likely one if `measured` is 0. */
 uint64_t stopwatch_tsc_hz(uint64_t measured);
 
 struct stopwatch stopwatch_start(uint64_t tsc_hz);

@@ -49,7 +49,7 @@ void user_skip_kernel_loop(struct interrupt_frame *frame);
 /* Runs user_rdpmc, user_rdmsr or user_wrmsr (of 0) on a register. Returns the vector, or NO_FAULT. */
 int user_probe(const char *routine, uint32_t index, uint64_t *value);
 
-/* Routines. All but the second come back by SYSCALL; user_loop_cpuid has a CPUID in each iteration. */
+/* Ring-3 routines. All but user_loop_interrupt return by SYSCALL. user_loop_cpuid has a CPUID in its loop. */
 extern const char user_loop_syscall[], user_loop_interrupt[], user_loop_cpuid[];
 extern const char user_rdpmc[], user_rdmsr[], user_wrmsr[];
 /* In ring 0: the last instruction before ring 3, for each gate, and the first one after it. */

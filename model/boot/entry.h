@@ -1,6 +1,6 @@
 /*
- * Lets the model stand right at a program's entry point. Starting and unloading an image take the firmware
- * millions of instructions, which a counter that runs from the start, or is left running, would have stepped.
+ * Runs the model's code right at a program's entry and return. The firmware takes millions of instructions to
+ * start and unload an image, and all would be stepped if a counter were running meanwhile.
  */
 #pragma once
 

@@ -17,7 +17,7 @@ struct job {
     void *argument;
 };
 
-/* A call that is refused because its CPUs are busy must not disturb their job, so jobs take turns in two. */
+/* A call that is refused because its CPUs are busy must not overwrite their job, so two slots alternate. */
 struct job_pair {
     struct job jobs[2];
     unsigned spare;

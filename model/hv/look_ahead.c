@@ -1,7 +1,7 @@
 /*
  * Intercepted instructions come in clusters, such as KVM's VMREADs, and a world switch costs as much as a
- * hundred interpreted instructions that no unit sees. So the model interprets its way to the next one where
- * that has paid.
+ * hundred interpreted instructions that no unit sees. So the model interprets up to the next one, wherever
+ * that has been faster before.
  */
 #include "model/hv/step.h"
 
@@ -11,7 +11,7 @@
 
 #define LONGEST_GAP 120
 #define SITES       1024
-#define RETRY_AFTER 50 /* visits to a site where it did not pay */
+#define RETRY_AFTER 50 /* visits to a site where it was slower */
 
 struct state {
     bool debugged; /* a debugger's breakpoints are QEMU's, and an interpreted instruction would miss them */

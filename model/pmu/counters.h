@@ -39,7 +39,7 @@ struct counters {
     uint64_t value[COUNTER_NUMBERS];
     uint64_t select[FIRST_FIXED];
     uint64_t fixed_ctrl;
-    uint64_t global_ctrl; /* all of the counters, where there is no such register */
+    uint64_t global_ctrl; /* every counter's bit, where there is no such register */
     uint64_t global_status;
     uint64_t never_frozen; /* by an erratum */
 };

@@ -54,8 +54,7 @@ static void describe_exception(struct cpu *cpu, const struct nested_exit *from, 
     }
 }
 
-/* SVM does not report the linear address, so its valid bit stays clear. KVM reads the bit beside it all the
- * same. */
+/* SVM gives no linear address, so its valid bit stays clear. KVM reads VIOLATION_IN_PAGE all the same. */
 static void describe_ept_fault(struct cpu *cpu, const struct nested_exit *from, struct vmx_exit *exit)
 {
     struct ept_mapping mapping = ept_translate(cpu->nested.control->nested_cr3, from->info_2, ACCESS_READ);

@@ -7,7 +7,7 @@
 #include "model/variation.h"
 #include "model/virt/vmx.h"
 
-/* Beyond the counters' own bits, the register file has the say. */
+/* Any other bit than a counter's is valid if WRMSR would accept it. */
 static bool global_ctrl_is_valid(struct cpu *cpu, uint64_t value)
 {
     uint64_t present = counters_of(cpu)->global_ctrl;
@@ -77,7 +77,7 @@ void vmx_pmu_load_host(struct cpu *cpu)
         msr_guest_write(cpu, MSR_GLOBAL_CTRL, vmcs_get(cpu, HOST_GLOBAL_CTRL) & ~lost);
 }
 
-/* Isolation, which came with Haswell, means that a record still owed at an entry waits for the host. */
+/* Without PEBS isolation, which came with Haswell, a record pending at VM entry is written in the guest. */
 static void boundary(struct cpu *cpu)
 {
     if (cpu->in_nested_guest && quirk(PEBS_NOT_ISOLATED) && pebs_of(cpu)->format < 2 &&

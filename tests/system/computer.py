@@ -1,4 +1,4 @@
-"""A QEMU machine put together as a person's would be: their media, their ports, a screen and a keyboard."""
+"""A QEMU machine like a user's: boot media, serial ports, a screen and a keyboard."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ ZHAOXIN = with_signature("core2", 0x307b2, f"0x00000000 0x00: eax=0xd {CENTAUR}"
 WITH_RINGS = f"{BOTH_GROUPS},priv.filter.*"
 RUNNING_WRITES = "only=counter.neighbours,pmi.running-write"
 EXCUSED = {"kvm-period-offset-after-write": "late", "kvm-small-write-overflows": "no wrap"}
-# Other defects of a write to a running counter, which the excuse for KVM's must not cover.
+# Other defects of a write to a running counter, which the tolerance for KVM's must not hide.
 BESIDE_THE_OFFSET = {"kvm-write-running-counter": "counter.rewrite",
                      "kvm-period-stale-after-write": "pmi.transitions",
                      "write-clears-status": "pmi.transitions"}

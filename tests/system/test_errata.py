@@ -1,4 +1,4 @@
-"""A published erratum is an advisory that names it; not so its symptom elsewhere, or another there."""
+"""An erratum is an advisory that names it. Its symptom on other CPUs, and other symptoms, are not."""
 
 from typing import NamedTuple
 

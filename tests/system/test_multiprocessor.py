@@ -1,4 +1,4 @@
-"""Several CPUs on the model: hybrids, results that are folded or named, and a report that hardly grows."""
+"""Several CPUs on the model: hybrids, how their results are merged, and the size of the report."""
 
 import pytest
 

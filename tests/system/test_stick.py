@@ -1,4 +1,4 @@
-"""The release image on a USB stick, and the report that comes home on it."""
+"""The release image on a USB stick, and the report that is saved on it."""
 
 import itertools
 import re
