@@ -108,6 +108,7 @@ def passages() -> list[tuple[str, str, list[str]]]:
 
 def defects() -> dict[str, dict[str, str]]:
     rows = re.findall(r"^\| `([a-z0-9-]+)` \|(.*)", Path("docs/defects.md").read_text(), re.M)
+    rows = [(fault, re.sub(r"\[(cause.*?)\]\((.*?)\)", r"\1 in docs/\2", rest)) for fault, rest in rows]
     return {fault: dict(zip(("where", "symptom", "checks", "fix"), map(prose, rest.split("|"))))
             for fault, rest in rows}
 

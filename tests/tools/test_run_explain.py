@@ -22,6 +22,8 @@ def described(text):
 @pytest.mark.parametrize("word, check", [
     ("0x3f1", "msr.pebs-enable.holds"),
     ("3F1H", "msr.pebs-enable.holds"),
+    ("MSR 3f1", "msr.pebs-enable.holds"),
+    ("IbsOpCtl", "ibs.op.samples"),
     ("MSR_IA32_PEBS_ENABLE", "msr.pebs-enable.holds"),
     ("MSR_CORE_PERF_GLOBAL_OVF_CTRL", "msr.status-reset.accepts"),
     ("MSR_RELOAD_FIXED_CTR2", "pebs.pt.reload-fixed"),
@@ -33,12 +35,16 @@ def described(text):
     ("exclude_guest", "virt.exclude.selector-bits"),
     ("exclude_hv", "virt.exclude-hv.counts"),
     ("callchain", "pebs.call-chain"),
-    ("2924b52117b2", "msr.fixed.holds"),
+    ("2924b52", "msr.fixed.holds"),
     ("kvm-lvtpc-not-masked", "pmi.lvtpc.mask"),
     ("priv.s*", "priv.skid.kernel-entry"),
 ])
 def test_a_word_finds_its_check(index, word, check):
     assert check in described(index.explain(word))
+
+
+def test_a_check_that_only_shares_a_driver_is_left_out(index):
+    assert "msr.counter.holds" not in index.explain("RELOAD_FIXED_CTR")
 
 
 @pytest.mark.parametrize("word", ["0x3f", "zebra", "(", "0x" + "f" * 40])

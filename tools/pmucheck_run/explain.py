@@ -7,6 +7,7 @@ import re
 import shlex
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from typing import Optional
 
 from pmucheck_report.text import counted, join_sections, paragraph
@@ -18,7 +19,7 @@ SHOWN_IN_FULL = 5
 MOST_NAMED = 24
 LONGEST_WORD = 100
 _SEPARATOR = r"[-_.\s()]"
-_ADDRESS = re.compile(r"0x([0-9a-f]+)|([0-9][0-9a-f]*)h", re.I)
+_ADDRESS = re.compile(r"(?:msr )?(?:0x)?([0-9a-f]*[0-9][0-9a-f]*)h?", re.I)
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,9 @@ def _unprefixed(register: str) -> str:
 
 
 def _pattern(word: str) -> str:
-    """People write callchain, call chain and call-chain. A number or a short word must stand alone."""
+    """People write callchain, call chain and call-chain. An address or a short word must stand alone."""
     letters = re.sub(_SEPARATOR, "", word)
-    alone = len(letters) <= 3 or _ADDRESS.fullmatch(word)
+    alone = len(letters) <= 3 or word.lower().startswith("0x")
     return f"(?<![a-z0-9]){f'{_SEPARATOR}*'.join(map(re.escape, letters))}{'(?![a-z0-9])' if alone else ''}"
 
 
@@ -76,7 +77,7 @@ class Index:
     def _register_meant(self, word: str) -> Optional[str]:
         """A register of a series stands for the whole."""
         number = _ADDRESS.fullmatch(word)
-        address = int(number[1] or number[2], 16) if number else self.registers.get(_unprefixed(word))
+        address = int(number[1], 16) if number else self.registers.get(_unprefixed(word))
         meant = [series for series in self._series if address in series.addresses or series.is_called(word)]
         first = meant[0].addresses[0] if meant else address
         return next((name for name, place in self.registers.items() if place == first), None)
@@ -87,7 +88,7 @@ class Index:
         return [register, f"{address:#x}", *(_unprefixed(name).replace("#", "") for name in others)]
 
     def _closeness(self, check: _Check, word: str, register: Optional[str]) -> int:
-        """0 if the check has nothing to do with the word."""
+        """0 if the check has nothing to do with the word, and 1 if it only reaches it through a driver."""
         words = [word, *(self._names_of(register) if register else ())]
         pattern = re.compile("|".join(map(_pattern, words)), re.I)
 
@@ -95,11 +96,14 @@ class Index:
             return any(map(pattern.search, texts))
 
         faults, distance = self._faults_of(check), check.registers.get(register or "")
+        # IBS_OP_CTL is closer to ibs.op.samples than to ibs.fetch.samples.
+        parts = (register or "").lower().split("_")
+        leading = takewhile(lambda part: part in parts, check.name.split("."))
         return (16 * (fnmatchcase(check.name, word.lower()) or mentions(check.name)
                       or any(fault.name == word.lower() for fault in faults))
                 + 8 * mentions(check.rule, check.impact) + 4 * (distance == 0)
                 + 2 * (distance == 1 or mentions(*check.method, *self._defects_of(check)))
-                + (distance is not None))
+                + 2 * len(list(leading)) + (distance is not None))
 
     def _describe(self, check: _Check) -> list[str]:
         faults = self._faults_of(check)
@@ -122,15 +126,16 @@ class Index:
             raise UsageError("--explain needs one word, such as pebs.records, 0x3f1 or callchain")
         register = self._register_meant(word)
         closeness = {check.name: self._closeness(check, word, register) for check in self.checks}
-        related = sorted((check for check in self.checks if closeness[check.name]),
-                         key=lambda check: (-closeness[check.name], len(check.registers)))
+        # Through the drivers, most checks reach most registers. They count only for want of any better.
+        least = 2 if max(closeness.values()) > 1 else 1
+        related = sorted((check for check in self.checks if closeness[check.name] >= least),
+                         key=lambda check: (-closeness[check.name], check.registers.get(register or "", 0),
+                                            len(check.registers)))
         found = [check for check in self.checks if check.name == word.lower()] or related
         if not found:
             guess = did_you_mean(word, [*closeness, *self.registers])
             raise UsageError(f"no check has to do with {word!r}{guess}; --list shows them all")
-        # One that only reaches a register, deep in a driver, is described only for want of any better.
-        shown = ([check for check in found if closeness[check.name] > 1] or found)[:SHOWN_IN_FULL]
-        others = [check.name for check in found[len(shown):]]
+        others = [check.name for check in found[SHOWN_IN_FULL:]]
         named = ", ".join(others[:MOST_NAMED]) + ", ..." * (len(others) > MOST_NAMED)
         rest = [f"{counted(len(others), 'more check')}, the closest first:", *paragraph("  ", named)]
-        return join_sections([*map(self._describe, shown), rest if others else []])
+        return join_sections([*map(self._describe, found[:SHOWN_IN_FULL]), rest if others else []])
