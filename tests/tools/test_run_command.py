@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import sys
 import xml.etree.ElementTree as xml
@@ -11,6 +12,7 @@ import pytest
 from command import FakeQemu, finish, is_running, run, start, wait_until
 from harness import ROOT, build
 from pmucheck_run import catalogue
+from report_samples import FIRST_RELEASE
 
 pytestmark = pytest.mark.any_worker
 
@@ -65,7 +67,7 @@ def on_host(tmp_path, qemu):
 
 @pytest.mark.parametrize("arguments, named", [
     ("--frobnicate", "--frobnicate"),
-    ("--targ tcg", "--targ"),
+    ("--targ tcg", "--targ tcg (did you mean --target?)"),
     ("stray", "stray"),
     ("--target vmware", "vmware"),
     ("--smp 0", "--smp"),
@@ -74,7 +76,7 @@ def on_host(tmp_path, qemu):
     ("--timeout 0", "--timeout"),
     ("--seed 99999999999999999999", "--seed"),
     ("--only=", "--only"),
-    ("--only a,,b", "--only"),
+    ("--only ,", "--only"),
     ("--only pébs.*", "pébs"),
     ("--set effort", "KEY=VALUE"),
     ("--set a=1\nb=2", "one word"),
@@ -106,7 +108,7 @@ def on_host(tmp_path, qemu):
     ("--target bochs --set efort=2", "run.sh: unknown option 'efort'"),
     ("--target model --set effort=lots", "bad value 'lots' for effort"),
     ("--target tcg --require pebs.recods", "--require: 'pebs.recods' matches no check"),
-    ("--cpu zen4 --cpu zen44 --target model", "no profile 'zen44'"),
+    ("--cpu zen4,zen44 --target model", "no profile 'zen44'"),
     ("--cpu zen3,zen4 --tap", "--tap cannot be combined with a matrix; give --cpu once"),
     ("--target bochs --gdb", "--gdb needs --target kvm"),
     ("--dry-run --repeat 2", "--dry-run cannot be combined with --repeat"),
@@ -163,7 +165,7 @@ def test_the_verdict_sets_the_status_though_the_machine_stays_on(tmp_path, qemu,
 
 def test_tap_prints_the_report_alone_and_options_reach_the_volume(tmp_path, qemu, tcg):
     qemu.script(serial=on_the_wire(report("PASS")), status=0)
-    done = tcg("--tap", "--only", "msr.*, pmi.*", "--only", "lb?.chain", "--skip", "msr.stubs",
+    done = tcg("--tap", "--only", "msr.*, pmi.*", "--only", "lb?.chain,", "--skip", "msr.stubs",
                "--set", "effort=2", "--smp", "3", "--out", "odd, $name", "--", "-name", "two words")
     assert done.stdout == (tmp_path / "odd, $name/report.tap").read_text()
     assert saved(tmp_path / "odd, $name") == report("PASS")
@@ -175,7 +177,7 @@ def test_tap_prints_the_report_alone_and_options_reach_the_volume(tmp_path, qemu
 
 def test_a_direct_boot_has_its_options_on_the_command_line_and_no_disk(qemu, tcg):
     qemu.script("tcg-direct", serial=report("PASS"), status=0)
-    assert tcg("--boot", "direct", "--only", "msr.*,pmi.*", "--set", "effort=2").returncode == 0
+    assert tcg("--boot", "direct", "--only", "msr.* pmi.*", "--set", "effort=2").returncode == 0
     call, = qemu.calls
     assert call["options"] == ["end=poweroff", "only=msr.*,pmi.*", "effort=2"]
     assert "-drive" not in call["arguments"]
@@ -293,6 +295,13 @@ def test_a_kvm_that_stays_silent_is_given_up(qemu, on_host):
 def test_an_unknown_cpu_does_not_fall_back(qemu, on_host):
     done = on_host("unusable='no device'", "--cpu", "zen44")
     assert (done.returncode, qemu.calls) == (2, []) and "zen44" in done.stderr
+
+
+def test_a_series_reads_its_dump_before_it_clears_and_says_things_once(tmp_path, qemu, on_host):
+    (tmp_path / "out").mkdir()
+    shutil.copy(FIRST_RELEASE, tmp_path / "out/report.tap")
+    assert on_host("", "--cpu", "out/report.tap", "--repeat", "2").returncode == 0
+    assert on_host("unusable='no device'", "--repeat", "1").stderr.count("Falling back") == 1
 
 
 def test_a_fault_brings_its_own_setting(qemu, on_host):

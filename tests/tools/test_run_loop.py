@@ -8,12 +8,14 @@ import resource
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from command import RUN_SH, FakeQemu, environment, finish, run, start, wait_until
 from pmucheck_report import read_log
-from pmucheck_run import cli, context, host, matrix
+from pmucheck_run import cli, context, firmware, host, inputs, kernel_packages, matrix
+from pmucheck_run.errors import SetupError, UsageError
 from pmucheck_run.rates import Rates
 from report_samples import cut_in, finding, run_of, sample
 
@@ -68,6 +70,27 @@ def test_a_dry_runs_folder_boots_the_payload_from_anywhere(tmp_path):
         assert "ok 1 - enum.stable" in again.stdout and "# verdict: NO-PMU" in again.stdout
 
 
+def test_only_a_run_overwrites_results_and_only_those_of_its_own_folder(tmp_path, tcg):
+    assert tcg("--out", "out/run-1").returncode == tcg("--cpu", "max", "--cpu", "Haswell").returncode == 0
+    assert tcg("--dry-run").returncode == 0 and (tmp_path / "out/report.json").exists()
+    assert tcg().returncode == 0 and names_in(tmp_path / "out") == ["rerun", "run-1"]
+
+
+def test_a_script_may_come_from_standard_input(tmp_path):
+    done = run(tmp_path, "-c", 'echo rdmsr nonesuch | "$0" --script -', RUN_SH, program=["sh"])
+    assert done.returncode == 2 and "line 1: 'nonesuch' is not a register" in done.stderr
+
+
+@pytest.mark.parametrize("find, name, kind", [
+    (kernel_packages.find, "6.13", UsageError), (kernel_packages.find, "not-built.deb", SetupError),
+    (firmware.at, Path("absent"), UsageError), (inputs.read_profile, Path("/dev/null"), UsageError),
+])
+def test_what_no_commit_would_fix_is_bad_usage_and_so_ends_a_bisection(find, name, kind):
+    with pytest.raises(SetupError) as refusal:
+        find(name)
+    assert refusal.type is kind
+
+
 def test_a_folder_of_the_users_is_never_removed(tmp_path, qemu, tcg):
     (tmp_path / "out/rerun").mkdir(parents=True)
     (tmp_path / "out/rerun/command.sh").write_text("mine")
@@ -78,9 +101,9 @@ def test_a_folder_of_the_users_is_never_removed(tmp_path, qemu, tcg):
 
 @pytest.mark.parametrize("serial, arguments, status", [
     (PASSED, [], 0), (FAILED, [], 1), (PASSED[:300], [], 125), (PASSED, ["--qemu", "not-built"], 125),
-    (PASSED, ["--smp", "0"], 255), (PASSED, ["--until-fail"], 255),
+    (PASSED, ["--smp", "0"], 255), (PASSED, ["--until-fail"], 255), ("", [], 125),
     (ADVISED, [], 0), (ADVISED, ["--strict", "--until-fail", "--repeat", "9"], 1),
-], ids=["good", "bad", "cut short", "not built", "mistyped", "endless", "advisory", "strict"])
+], ids=["good", "bad", "cut short", "not built", "mistyped", "endless", "silent", "advisory", "strict"])
 def test_bisect_exits_as_git_wants(qemu, tcg, serial, arguments, status):
     qemu.script("tcg-direct", serial=serial, status=0)
     assert tcg("--bisect", *arguments).returncode == status
@@ -93,6 +116,7 @@ def test_repeat_gives_rates_and_keeps_the_runs_that_show_something(tmp_path, qem
     assert "pebs.reload  failed in 2 of 4 (50%), first in out/run-2" in done.stdout
     assert "\tpebs.reload\t2\t2\t0\t0\t0\t0\n" in (tmp_path / "out/rates.tsv").read_text()
     assert names_in(tmp_path / "out") == ["run-1", "run-2"]
+    assert read_log(tmp_path / "out")[0].verdict == "FAIL"
 
     qemu.script("tcg-direct", serial=FAILED, status=0)
     assert tcg("--until-fail").returncode == 1

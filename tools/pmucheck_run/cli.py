@@ -9,20 +9,20 @@ import shlex
 from pathlib import Path
 from typing import NoReturn, Optional, Sequence
 
-from . import console
-from . import script
-from .errors import UsageError
+from . import console, script
+from .errors import UsageError, did_you_mean
 from .layout import COMMAND, version
-from .targets import TARGETS
+from .targets import TARGETS, given
 
 MAX_CPUS = 255  # more need an IOMMU and x2APIC
 MAX_REPEATS = 1_000_000
 # Of the flags in one row, the first cannot go with any of the others.
 _CONFLICTS = (
+    ("--list", "--explain"),
     ("--dry-run", "--gdb", "--bisect", "--repeat", "--until-fail"),
     ("--gdb", "--payload", "--timeout", "--bisect", "--repeat", "--until-fail"),
     ("--payload", "--bisect", "--repeat", "--until-fail"),
-    ("--script", "--only", "--skip", "--require", "--payload"),
+    ("--script", "--only", "--skip", "--require", "--payload", "--migrate", "--host-perf"),
     ("--tap", "--repeat", "--until-fail"),
     ("--migrate", "--host-perf", "--gdb", "--payload"),
     ("--host-perf", "--gdb"),
@@ -66,7 +66,7 @@ def _word(text: str) -> str:
 
 
 def _comma_list(text: str) -> list[str]:
-    return [_word(item.strip()) for item in text.split(",")]
+    return [_word(item) for item in _name(text.replace(",", " ").strip()).split()]
 
 
 def _setting(text: str) -> str:
@@ -152,7 +152,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--seed", type=lambda text: _whole_number(text, 0, (1 << 64) - 1), metavar="N",
         help="of the random checks and the model's quirks")
     add("--script", type=script.read, metavar="FILE",
-        help="run your own register accesses in the place of the checks; see docs/scripts.md")
+        help="run your own register accesses instead of the checks; see docs/scripts.md")
     add("--payload", type=_path, metavar="FILE.efi",
         help="run another EFI program: show its serial output, exit with its isa-debug-exit status")
 
@@ -190,21 +190,24 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _refuse_conflicts(arguments: argparse.Namespace) -> None:
-    def is_given(flag: str) -> bool:
-        return bool(getattr(arguments, flag[len("--"):].replace("-", "_")))
-
-    for first, *others in _CONFLICTS:
-        for other in filter(is_given, others if is_given(first) else ()):
-            raise UsageError(f"{first} cannot be combined with {other}")
+    for row in _CONFLICTS:
+        flags = given(arguments, row)
+        if len(flags) > 1 and flags[0] == row[0]:
+            raise UsageError(f"{flags[0]} cannot be combined with {flags[1]}")
+    if arguments.bisect and arguments.until_fail and not arguments.repeat:
+        raise UsageError("--bisect with --until-fail would never leave a good commit; add --repeat N")
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     split = argv.index("--") if "--" in argv else len(argv)
-    arguments = build_parser().parse_args(argv[:split], argparse.Namespace(axes={}))
+    parser = build_parser()
+    arguments, unknown = parser.parse_known_args(argv[:split], argparse.Namespace(axes={}))
+    if unknown:
+        flags = set(re.findall(r"--[a-z-]+", parser.format_help()))
+        guess = did_you_mean(unknown[0].partition("=")[0], flags, most=1)
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{guess}")
     arguments.extra = list(argv[split + 1:])
     _refuse_conflicts(arguments)
-    if arguments.bisect and arguments.until_fail and not arguments.repeat:
-        raise UsageError("--bisect with --until-fail would never leave a good commit; add --repeat N")
     if arguments.migrate:
         arguments.require.append("migration")
     return arguments

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from contextlib import suppress
+from functools import lru_cache
 from typing import TextIO
 
 from pmucheck_report import Report, printable
@@ -41,9 +42,12 @@ def _tell(text: str) -> None:
 
 
 def say(text: str) -> None:
-    first, *rest = map(printable, text.splitlines())
+    first, *rest = map(printable, text.splitlines() or [""])
     clear_progress()
     _tell("\n  ".join([f"{COMMAND}: {first}", *rest]) + "\n")
+
+
+say_once = lru_cache(maxsize=None)(say)  # what every run of a series would say again
 
 
 def clear_progress() -> None:

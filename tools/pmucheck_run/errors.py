@@ -15,8 +15,8 @@ class UsageError(SetupError):
     """The command line is wrong, whatever the subject."""
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), n=3)
+def did_you_mean(name: str, known: Iterable[str], most: int = 3) -> str:
+    close = difflib.get_close_matches(name, list(known), n=most)
     return f" (did you mean {' or '.join(close)}?)" if close else ""
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
 
-from .errors import SetupError
+from .errors import SetupError, UsageError
 
 # The 2M builds come first because they boot faster.
 LOCATIONS = (
@@ -50,7 +50,7 @@ class Firmware:
 def at(code: Path) -> Firmware:
     """The firmware whose code, or whole image, is in that file."""
     if not code.is_file():
-        raise SetupError(f"the firmware {code} does not exist")
+        raise UsageError(f"the firmware {code} does not exist")
     if "CODE" not in code.name:
         return Firmware(code, None)
     # Take the empty store: the ones named after a Secure Boot build hold keys that we are not signed with.

@@ -9,7 +9,7 @@ from pmucheck_report import InputError, Report, read_bytes
 from pmucheck_report.files import MAX_LOG_BYTES, read_bounded
 
 from . import cpuid_dump
-from .errors import SetupError, UsageError
+from .errors import UsageError
 
 PE_OFFSET_FIELD = 0x3C
 PE_X86_64 = b"PE\0\0\x64\x86"
@@ -26,7 +26,7 @@ def check_payload(path: Path) -> None:
     data = _read("--payload", path)
     header = struct.unpack_from("<I", data, PE_OFFSET_FIELD)[0] if len(data) >= PE_OFFSET_FIELD + 4 else 0
     if not data.startswith(b"MZ") or not data.startswith(PE_X86_64, header):
-        raise SetupError(f"--payload {path}: not an x86-64 EFI program")
+        raise UsageError(f"--payload {path}: not an x86-64 EFI program")
 
 
 def _lines_of_report(report: Report) -> list[str]:
@@ -52,5 +52,5 @@ def read_profile(path: Path) -> bytes:
         if not any(map(cpuid_dump.FIRST_LEAF.match, lines)):
             raise InputError("it has no CPUID leaf 0; give the output of `cpuid -r -1`, or a pmucheck report")
     except InputError as error:
-        raise SetupError(f"--cpu {path}: {error}") from error
+        raise UsageError(f"--cpu {path}: {error}") from error
     return "\n".join([*lines, ""]).encode()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Sequence
 
 from . import apt, cache, console, programs
-from .errors import SetupError
+from .errors import SetupError, UsageError
 from .kernel import Kernel
 
 DEFAULT = "6.12"
@@ -73,5 +73,7 @@ def find(name: str) -> Kernel:
             return Kernel(_from_package(path))
         raise SetupError("it is neither a directory nor a .deb" if path.exists() else "there is no such file")
     except SetupError as error:
-        raise SetupError(f"--kernel {name}: {error}\n--kernel takes {', '.join(SUITES)}, a kernel's .deb or "
-                         "a built kernel tree.") from error
+        # --bisect skips a commit whose kernel is not built, and gives up on a name that none would build.
+        kind = SetupError if name in SUITES or path.is_dir() or path.suffix == ".deb" else UsageError
+        raise kind(f"--kernel {name}: {error}\n--kernel takes {', '.join(SUITES)}, a kernel's .deb or "
+                   "a built kernel tree.") from error

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 import shlex
 import tempfile
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Optional, Sequence
 
 from . import boot, during_soak, host_log, programs, qemu
-from .errors import SetupError, UsageError, writing
+from .errors import SetupError, UsageError, did_you_mean, writing
 from .initramfs import Initramfs
 from .kernel import Kernel, canonical
 from .layout import find_program
@@ -57,7 +56,6 @@ class Host:
 
     def launch(self, work: Path, disk: Path, serial: Path) -> Launch:
         log = serial.with_name(host_log.NAME)
-        log.write_bytes(b"")
         # The image is held twice while it is unpacked.
         memory = HOST_MEMORY_MIB + self.guest_memory_mib + 2 * (self.image_bytes >> 20)
         extra = [*qemu.serial_arguments("host-log", log), *self.machine.extra]
@@ -88,9 +86,8 @@ def _parameters(name: str, known: Sequence[str], kernel: Kernel, host_options: S
     known = [*map(canonical, known), "dyndbg"]
     for parameter in (canonical(word.partition("=")[0]) for word in given):
         if parameter not in known:
-            close = difflib.get_close_matches(parameter, known, n=1, cutoff=0.8)
             raise SetupError(f"--host-option: {name} of Linux {kernel.release} has no parameter {parameter}"
-                             + (f" (did you mean {close[0]}?)" if close else ""))
+                             + did_you_mean(parameter, known, most=1))
     return given
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from .errors import SetupError
 COMMAND = os.environ.get("PMUCHECK_COMMAND", "run.sh")
 ROOT = Path(__file__).resolve().parents[2]
 IS_CHECKOUT = (ROOT / "Makefile").exists()
+IS_X86_LINUX = (platform.system(), platform.machine()) == ("Linux", "x86_64")
 BUILD_NAME = os.environ.get("PMUCHECK_BUILD", "build")
 BUILD = ROOT / BUILD_NAME if IS_CHECKOUT else ROOT
 PAYLOAD = BUILD / "pmucheck.efi"

@@ -29,7 +29,7 @@ def _run(arguments: Namespace) -> int:
         try:
             if arguments.dry_run:
                 for cell in cells:
-                    single_run.dry_run(cell.arguments, output.made(out / cell.folder))
+                    single_run.dry_run(cell.arguments, output.subfolder(out, cell.folder))
                 return 0
             if len(cells) > 1 or arguments.repeat or arguments.until_fail:
                 return series.run(arguments, cells, gates, out)

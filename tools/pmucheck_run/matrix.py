@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import re
 from argparse import Namespace
 from dataclasses import dataclass
@@ -24,10 +25,11 @@ class Cell:
 
 
 def _values(axis: str, given: Sequence[str]) -> list[str]:
-    """Only names of ours can be listed with commas, which in QEMU's -cpu start the properties."""
+    """Commas make a list only beside a name of ours, since in QEMU's -cpu they start the properties."""
     ours = {"cpu": set(catalogue.profiles()), "kernel": set(kernel_packages.SUITES),
             "xen": set(xen_packages.SUITES)}.get(axis, set())
-    lists = (text.split(",") if set(text.split(",")) <= ours else [text] for text in given)
+    lists = (names if ours.intersection(names := re.findall(r"[^, ][^,]*", text)) and not os.path.exists(text)
+             else [text] for text in given)
     return list(dict.fromkeys(itertools.chain(*lists)))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import platform
 import re
 import subprocess
 from argparse import Namespace
@@ -23,7 +22,8 @@ def _refusal(cause: str) -> UsageError:
     def with_guess(found: re.Match[str]) -> str:
         names = list(catalogue.checks()) if layout.CHECKS.exists() else []
         groups = {re.sub(r"[^.]*$", "*", name, count=1) for name in names}
-        return found[0] + did_you_mean(found[1], groups if "*" in found[1] else names)
+        means_group = "*" in found[1] or "." not in found[1]
+        return found[0] + did_you_mean(found[1], groups if means_group else names)
 
     return UsageError(_NO_MATCH.sub(with_guess, _OPTION_PLACE.sub("", cause)))
 
@@ -39,8 +39,7 @@ def check(arguments: Namespace, required: Sequence[str]) -> None:
     if not arguments.payload and any(word.lower().startswith("script=") for word in arguments.set):
         raise UsageError("give a script with --script FILE, which also puts it where the payload finds it")
     named = [feature for feature in required if "." in feature]
-    runs_here = (platform.system(), platform.machine()) == ("Linux", "x86_64")
-    if arguments.payload or not (options or named) or not runs_here:
+    if arguments.payload or not (options or named) or not layout.IS_X86_LINUX:
         return
     layout.set_up("run")
     with layout.built(layout.OPTION_CHECKER, layout.CHECKS):

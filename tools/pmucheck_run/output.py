@@ -18,7 +18,7 @@ from .errors import UsageError, writing
 DEFAULT = Path("out")
 TAP = "report.tap"
 RATES = "rates.tsv"
-REPETITION = "run-{}"
+_MARK = ".part-of-a-series"
 RENDERED = {"junit.xml": render_junit, "report.json": render_json, "report.html": render_html}
 
 
@@ -29,6 +29,13 @@ def made(directory: Path) -> Path:
         raise UsageError(f"cannot make the directory {directory} ({error.strerror}); "
                          "name another with --out") from error
     return directory
+
+
+def subfolder(directory: Path, name: str) -> Path:
+    """For a run of a matrix, or a repeated one. Its mark tells it from a folder that the user named."""
+    if name:
+        (made(directory / name) / _MARK).touch()
+    return directory / name
 
 
 def _lock(directory: Path) -> Optional[int]:
@@ -65,12 +72,13 @@ def clear(directory: Path) -> None:
     for name in (TAP, SERIAL_LOG, EMULATOR_LOG, host_log.NAME, RATES, *RENDERED):
         (directory / name).unlink(missing_ok=True)
     rerun.remove(directory)
-    for script in list(directory.glob(f"{REPETITION.format('[0-9]*')}/{rerun.FOLDER}/{rerun.SCRIPT}")):
-        discard(script.parents[1])
+    for mark in list(directory.glob(f"*/{_MARK}")):
+        discard(mark.parent)
 
 
 def discard(directory: Path) -> None:
     clear(directory)
+    (directory / _MARK).unlink()
     with suppress(OSError):  # the user has put something there
         directory.rmdir()
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import platform
 import re
 from argparse import Namespace
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Callable, Optional, Sequence, Union
 
@@ -17,6 +17,9 @@ from .supervisor import Limits
 KVM_FIRST_BYTE_SECONDS = 15
 TOTAL_PER_SILENCE = 20
 OPTION_NAME_LENGTH = 79
+
+# Only once, since it may be a pipe, or a report that the first run of a series overwrites.
+_read_profile = lru_cache(maxsize=None)(inputs.read_profile)
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ def _model_run(arguments: Namespace, default_profile: str) -> tuple[model.ModelR
     """The run, its processor's name and its CPU count. A fault brings the setting in which it shows."""
     faults = _chosen_faults(arguments)
     cpu = arguments.cpu or (faults[0].profile if faults else default_profile)
-    profile: Union[str, bytes] = inputs.read_profile(Path(cpu)) if names_file(cpu) else cpu
+    profile: Union[str, bytes] = _read_profile(Path(cpu)) if names_file(cpu) else cpu
     if isinstance(profile, str) and profile not in catalogue.profiles():
         raise unknown_name("profile", profile, catalogue.profiles())
     options = [option for fault in faults for option in fault.options if not arguments.payload]
@@ -148,7 +151,7 @@ def _with_header(options: str, about: dict[str, str]) -> str:
 def on_kvm_on_model(target: Target, arguments: Namespace) -> Plan:
     run, cpu, smp = _model_run(arguments, kvm_on_model.DEFAULT_PROFILE)
     vendor = "amd" if model.is_amd(run.profile) else "intel"
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+    if not layout.IS_X86_LINUX:
         raise SetupError("kvm-on-model needs Linux on x86-64, since its host runs this machine's programs")
     command_line = kvm_on_model.command_line(vendor, arguments.host_option)
     action = during_soak.action(arguments, _last_number("soak", arguments.set))

@@ -18,7 +18,7 @@ class Script:
 def read(path: str) -> Script:
     """Only once, so that it may be a pipe, and is the same in every run of a series."""
     try:
-        with open(path, "rb") as file:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
             return Script(path, file.read(_MAX_BYTES + 1))
     except OSError as error:
         raise argparse.ArgumentTypeError(f"{path}: {error.strerror}") from error

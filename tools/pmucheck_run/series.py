@@ -50,7 +50,7 @@ def _seeded(arguments: Namespace, number: int) -> Namespace:
 def _run_once(subject: _Subject, number: Optional[int], gates: Gates, out: Path) -> Verdict:
     """`number` is None unless runs are repeated."""
     cell = subject.cell
-    folder = output.made(out / cell.folder / (output.REPETITION.format(number) if number else ""))
+    folder = output.subfolder(output.subfolder(out, cell.folder), f"run-{number}" if number else "")
     label = ", ".join(filter(None, [cell.label, f"run {number}" if number else ""]))
     try:
         subject.last = single_run.boot(_seeded(cell.arguments, number or 1), folder, subject.last)
@@ -68,6 +68,8 @@ def _run_once(subject: _Subject, number: Optional[int], gates: Gates, out: Path)
     console.say(f"{label}: {run.verdict} ({describe_counts(run.report.counts)})")
     if subject.add(run, folder):
         output.write_reports(folder, [run])
+        if number and run is subject.worst:
+            output.write(folder.parent / output.TAP, (folder / output.TAP).read_text())
         single_run.say_remarks(subject.last.session, run, folder)
     else:
         output.discard(folder)
@@ -84,10 +86,9 @@ def _run_rounds(arguments: Namespace, subjects: Sequence[_Subject], gates: Gates
 
 
 def run(arguments: Namespace, cells: Sequence[Cell], gates: Gates, out: Path) -> int:
-    for cell in cells if len(cells) > 1 else ():
+    for cell in cells:
         single_run.on_best_target(cell.arguments, _check_cpu)
-    for folder in {out, *(out / cell.folder for cell in cells)}:
-        output.clear(folder)
+    output.clear(out)
     subjects = [_Subject(cell) for cell in cells]
     with suppress(KeyboardInterrupt):  # main() ends by the signal, once what was finished has been shown
         _run_rounds(arguments, subjects, gates, out)

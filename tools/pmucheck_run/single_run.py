@@ -63,7 +63,7 @@ def _refuse_false_start(target: Target, done: Session) -> None:
         failure = KVM_FAILURE.search(end.diagnostics)
         cause = failure[0] if failure else said or f"no word in {end.seconds:.0f} s (--timeout waits longer)"
         raise KvmCannotRun(f"KVM cannot run the firmware: {cause}")
-    if end.ending is Ending.EXITED:
+    if end.ending is Ending.EXITED and end.status:
         raise SetupError(f"the emulator did not start:\n{said}")
 
 
@@ -73,7 +73,7 @@ def _check_kvm(named: bool) -> None:
     if obstacle:
         raise KvmCannotRun(obstacle)
     for warning in filter(None, [kvm.no_pmu, *kvm.warnings]):
-        console.say(f"warning: {warning}")
+        console.say_once(f"warning: {warning}")
 
 
 def on_best_target(arguments: Namespace, action: Callable[[Plan], T]) -> tuple[T, Optional[str]]:
@@ -89,7 +89,7 @@ def on_best_target(arguments: Namespace, action: Callable[[Plan], T]) -> tuple[T
             raise UsageError(f"{no_profile}\nNor can it be tried as a CPU of KVM: {obstacle}") from obstacle
         if target is not None or arguments.bisect:
             raise
-        console.say(f"cannot test this machine: {obstacle}\nFalling back to the reference model.")
+        console.say_once(f"cannot test this machine: {obstacle}\nFalling back to the reference model.")
         return action(plan.make(targets.MODEL, arguments)), str(obstacle)
 
 
@@ -174,7 +174,7 @@ def say_where(out: Path, fallback: Optional[str]) -> None:
 
 def dry_run(arguments: Namespace, out: Path) -> None:
     def keep(planned: Plan) -> None:
-        output.clear(out)
+        rerun.remove(out)
         console.show(rerun.script(planned, rerun.prepare(planned, out), out))
 
     on_best_target(arguments, keep)

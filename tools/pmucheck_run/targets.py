@@ -34,7 +34,8 @@ MODEL = Target("model", plan.on_model, 180, (*_UEFI_FLAGS, *_MODEL_FLAGS, _GDB),
 TARGETS = {target.name: target for target in (KVM, KVM_ON_MODEL, XEN_ON_MODEL, TCG, BOCHS, MODEL)}
 
 
-def _given(arguments: Namespace, flags: tuple[str, ...]) -> list[str]:
+def given(arguments: Namespace, flags: tuple[str, ...]) -> list[str]:
+    """Those of the flags, such as "--gdb" or "--boot direct", that the command line has."""
     def is_given(flag: str) -> bool:
         name, _, value = flag[len("--"):].partition(" ")
         found = getattr(arguments, name.replace("-", "_"))
@@ -47,11 +48,11 @@ def _implied(arguments: Namespace) -> Optional[Target]:
     cpu = arguments.cpu
     if arguments.xen:
         return XEN_ON_MODEL
-    if _given(arguments, _HOST_FLAGS):
+    if given(arguments, _HOST_FLAGS):
         return KVM_ON_MODEL
-    if _given(arguments, _MODEL_FLAGS) or (cpu and (cpu in catalogue.profiles() or plan.names_file(cpu))):
+    if given(arguments, _MODEL_FLAGS) or (cpu and (cpu in catalogue.profiles() or plan.names_file(cpu))):
         return MODEL
-    return KVM if _given(arguments, _QEMU_FLAGS) else None
+    return KVM if given(arguments, _QEMU_FLAGS) else None
 
 
 def named(arguments: Namespace) -> Optional[Target]:
@@ -59,7 +60,7 @@ def named(arguments: Namespace) -> Optional[Target]:
     target = TARGETS.get(arguments.target) or _implied(arguments)
     if target is None:
         return None
-    for flag in _given(arguments, (*_MODEL_FLAGS, *_HOST_FLAGS, *_UEFI_FLAGS, *_QEMU_FLAGS, _GDB, _XEN)):
+    for flag in given(arguments, (*_MODEL_FLAGS, *_HOST_FLAGS, *_UEFI_FLAGS, *_QEMU_FLAGS, _GDB, _XEN)):
         if flag not in target.flags:
             names = sorted((other.name for other in TARGETS.values() if flag in other.flags), key=len)
             raise UsageError(f"{flag} needs --target {' or '.join(names)}, not {target.name}")
