@@ -21,23 +21,11 @@ struct key {
     size_t offset; /* of that field in struct settings */
 };
 
-static unsigned digit_value(char character)
-{
-    if (character >= '0' && character <= '9')
-        return (unsigned)(character - '0');
-    return character >= 'a' && character <= 'f' ? (unsigned)(character - 'a' + 10) : 16;
-}
-
 static bool take_number(const char **text, uint64_t lowest, uint64_t highest, uint64_t *number)
 {
     unsigned base = text_skip_prefix(text, "0x") ? 16 : 10;
-    const char *first = *text;
 
-    for (*number = 0; digit_value(**text) < base; ++*text)
-        if (__builtin_mul_overflow(*number, base, number) ||
-            __builtin_add_overflow(*number, digit_value(**text), number))
-            return false;
-    return *text != first && *number >= lowest && *number <= highest;
+    return text_take_digits(text, base, number) && *number >= lowest && *number <= highest;
 }
 
 static int index_of(const char *value, const char *const *words, size_t count)
@@ -66,7 +54,7 @@ static bool set_globs(void *field, const char *value)
     if (strlen(value) >= OPTIONS_GLOBS_SIZE)
         return false;
     for (const char *at = value; *at; at++)
-        if (!(*at >= 'a' && *at <= 'z') && digit_value(*at) > 9 && !strchr("*?.-_,", *at))
+        if (!(*at >= 'a' && *at <= 'z') && !strchr("0123456789*?.-_,", *at))
             return false;
     /* A comma counts only between two globs. */
     for (; *value; value++)

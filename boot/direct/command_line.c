@@ -63,18 +63,15 @@ static char *after_file_name(char *text)
 /* The address in virtio_mmio.device=SIZE@0xADDRESS:IRQ, or 0. */
 static uint64_t virtio_address(struct word word)
 {
-    static const char digits[] = "0123456789abcdef";
     const char *text = word.start;
-    uint64_t address = 0;
+    uint64_t address;
 
     if (!text_skip_prefix(&text, "virtio_mmio.device=") || !holds(word, '@'))
         return 0;
     text = strchr(text, '@');
-    if (!text_skip_prefix(&text, "@0x"))
+    if (!text_skip_prefix(&text, "@0x") || !text_take_digits(&text, 16, &address))
         return 0;
-    for (; *text && strchr(digits, *text) && address < BIT(48); text++)
-        address = address << 4 | (uint64_t)(strchr(digits, *text) - digits);
-    return *text == ':' && address % 8 == 0 ? address : 0;
+    return *text == ':' && address < BIT(52) && address % 8 == 0 ? address : 0;
 }
 
 /* GRUB puts a backslash before each quotation mark that the user's own quoting kept. */

@@ -1,33 +1,25 @@
 #include "boot/uefi/history.h"
 
+#include "boot/text.h"
 #include "lib/base/format.h"
-#include "lib/base/string.h"
 
-#define NUMBER_DIGIT_LIMIT 9
-#define MACHINE_DIGITS     8
+#define HIGHEST_NUMBER 999999999
 
 void history_format_name(struct report_name name, char text[HISTORY_NAME_SIZE])
 {
     format(text, HISTORY_NAME_SIZE, "%04u-%08x.tap", name.number, name.machine);
 }
 
-static uint32_t take_digits(const char **text, const char *digits, unsigned limit)
-{
-    uint32_t value = 0;
-
-    for (const char *digit; limit-- && **text && (digit = strchr(digits, **text)); ++*text)
-        value = value * (uint32_t)strlen(digits) + (uint32_t)(digit - digits);
-    return value;
-}
-
 bool history_parse_name(const char *text, struct report_name *name)
 {
     char canonical[HISTORY_NAME_SIZE];
     const char *next = text;
+    uint64_t number, machine;
 
-    name->number = take_digits(&next, "0123456789", NUMBER_DIGIT_LIMIT);
-    next += *next == '-';
-    name->machine = take_digits(&next, "0123456789abcdef", MACHINE_DIGITS);
+    if (!text_take_digits(&next, 10, &number) || number > HIGHEST_NUMBER || !text_skip_prefix(&next, "-") ||
+        !text_take_digits(&next, 16, &machine))
+        return false;
+    *name = (struct report_name){(unsigned)number, (uint32_t)machine};
     history_format_name(*name, canonical);
     return !strcmp(text, canonical);
 }

@@ -28,8 +28,7 @@ static bool in_last_check;
 _Static_assert(SCRIPT_FILE_LIMIT == SETTINGS_FILE_LIMIT, "one buffer holds either file");
 static uint8_t bytes[SETTINGS_FILE_LIMIT + 1];
 
-/* Into `bytes`, from the program's folder or else the root. Notepad adds .txt, and Explorer hides that it
- * did. */
+/* Into `bytes`, from the program's folder or else the root. Notepad may have added a hidden .txt. */
 static EFI_STATUS read_file(const char *name, size_t *size)
 {
     EFI_STATUS status = EFI_NOT_FOUND;

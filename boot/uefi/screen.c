@@ -1,10 +1,10 @@
 #include "boot/uefi/screen.h"
 
+#include "boot/run.h"
 #include "boot/text.h"
 #include "boot/uefi/display.h"
 #include "boot/uefi/findings.h"
 #include "boot/uefi/firmware.h"
-#include "boot/uefi/history.h"
 
 enum {
     ROW_TITLE = 0,
