@@ -148,6 +148,7 @@ def test_a_log_without_a_report_is_incomplete():
 
 @pytest.mark.parametrize("arguments, cause", [
     (["summary", "lost.tap"], "lost.tap: No such file"),
+    (["json", "good.tap", "lost.tap"], "lost.tap: No such file"),
     (["summary", "."], ".: a folder with no report.tap"),
     (["good.tap"], "pmucheck-report summary good.tap"),
     (["summary", "-", "-"], "only once"),
@@ -197,6 +198,8 @@ def test_a_folder_stands_for_its_report_and_a_label_names_it(tmp_path):
     (tmp_path / "out" / "report.tap").write_bytes(sample(header={"label": "rack7"}))
     code, output, _ = tool("diff", "good.tap", "out")
     assert code == 0 and "New: rack7 (out): PASS" in output
+    (tmp_path / "out").rename(tmp_path / "rack71")
+    assert runs_in(tool("json", "rack71")[1])[0]["label"] == "rack7 (rack71)"
 
 
 def test_the_version_is_found_through_a_link(tmp_path):

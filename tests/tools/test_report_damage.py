@@ -4,8 +4,10 @@ import random
 import re
 
 import pytest
-from pmucheck_report import InputError, LogReader, read_bytes
-from report_samples import FIRST_RELEASE, finding, only_report, resealed, sample
+from pmucheck_report import InputError, LogReader, read_bytes, render_html, render_junit, render_summary
+from pmucheck_report.diff import compare, render_diff
+from pmucheck_report.report import NO_CHECKSUM
+from report_samples import FIRST_RELEASE, finding, only_report, resealed, run_of, sample
 
 OLD = FIRST_RELEASE.read_bytes()
 # The real header, with two results.
@@ -58,12 +60,37 @@ def test_without_a_checksum_no_byte_lost_from_a_register_is_misread():
     (b"edx=0x00008603", b"edx=0x0000863", "the cpuid line is garbled"),
     (b"cpuid: 0x0000000a", b"cpuid: 0x0000000b", "CPUID leaf 0xa is missing"),
     (b"# pebs:", b"# pbs:", "the pebs line is missing"),
+    (b"pmucheck-ref", b"pmucheck-rf", "the hypervisor line does not match CPUID"),
+    (b"general-width=48", b"general-width=4", "the pmu line does not match CPUID"),
+    (b"eax=0x07300402", b"eax=0x07300602", "the pmu line does not match CPUID"),
+    (b"options: defaults", b"options: ony=pebs.*", "the options line is garbled"),
+    (b"options: defaults", b"options: effort=2counting=off", "the options line is garbled"),
     (b"PASS (1", b"NO-PMU (1", "the verdict is NO-PMU"),
     (b"PASS (1", b"PAS (1", "the verdict line is garbled"),
 ])
 def test_without_a_checksum_the_grammar_names_the_damage(old, new, sign):
     report = only_report(SMALL.replace(old, new))
     assert report.verdict == "INCOMPLETE" and sign in report.damage[0]
+
+
+def test_a_made_up_report_needs_no_registers_but_a_real_one_may_not_lose_them():
+    made_up = re.sub(rb"# (checksum|lines): .*\n", b"", sample())
+    assert only_report(made_up).verdict == "PASS"
+    assert only_report(re.sub(rb"# cpuid: .*\n", b"", SMALL)).verdict == "INCOMPLETE"
+
+
+@pytest.mark.parametrize("render", [render_summary, render_html, render_junit])
+@pytest.mark.parametrize("hosts", [1, 4])
+def test_a_verdict_that_rests_on_no_checksum_says_so(render, hosts):
+    assert NO_CHECKSUM in render([run_of(SMALL)] * hosts)
+    assert "checksum" not in render([run_of(resealed(SMALL))] * hosts)
+
+
+def test_so_does_a_decision_that_two_pmus_are_the_same():
+    old, new, hung = map(run_of, (SMALL, resealed(SMALL), SMALL[:SMALL.index(b"ok 1 ")]))
+    assert render_diff(compare(old, new, same_pmu=True)).count(NO_CHECKSUM) == 1
+    for render in (render_summary, render_html):
+        assert "2 with no checksum" in render([old, hung, new, new])
 
 
 def test_a_failure_stands_in_a_damaged_report():

@@ -1,9 +1,14 @@
 """Many runs at once: rows, pools and the text summary. test_report_page.py looks at the page."""
 
 import gc
+import json
+import tempfile
 import weakref
+import xml.etree.ElementTree as ET
 
-from pmucheck_report import KnownFailure, render_html, render_summary
+import pytest
+from pmucheck_report import (InputError, KnownFailure, render_html, render_json, render_junit, render_summary,
+                             spool)
 from pmucheck_report.fleet import gather
 from report_samples import cost, finding, fleet, run_of, sample
 
@@ -31,6 +36,14 @@ def test_the_model_shares_no_pool_or_row_with_a_machine():
     assert len(gather(runs).pools.ranked()) == len(gather(runs).groups) == 2
     for render in (render_summary, render_html):
         assert "2 of 4: This run was on the reference model" in render(runs)
+
+
+def test_one_notice_covers_every_kernel_on_the_model_and_one_record_is_no_lbr():
+    headers = [{"emulated-host": "zen4", "host-kernel": f"6.{minor}"} for minor in range(9)]
+    runs = [run_of(sample(features={"lbr": "depth=1"}, header=header)) for header in headers]
+    text = render_summary(runs)
+    assert text.count(" of 9: ") == text.count("9 of 9: This run was on the reference model") == 1
+    assert "intel version 5, PEBS (9 PASS)" in text
 
 
 def test_the_summary_leads_with_the_totals_and_the_worst():
@@ -69,3 +82,21 @@ def test_size_and_memory_follow_the_distinct_results():
     assert not any(report() for report in seen)
     assert gathered.costs["cost.rdpmc"].slowest == "host49"
     assert len(render_html(hosts(110))) - len(render_html(hosts(10))) < 100 * 30
+
+
+@pytest.mark.parametrize("render, count", [(render_json, lambda text: len(json.loads(text)["runs"])),
+                                           (render_junit, lambda text: len(ET.fromstring(text)))])
+def test_json_and_junit_hold_one_run_at_a_time(render, count, monkeypatch, tmp_path):
+    def hosts():
+        seen = []
+        for _ in range(5):
+            run = run_of(sample())
+            seen.append(weakref.ref(run.report))
+            yield run
+        assert not any(report() for report in seen[:-1])
+
+    monkeypatch.setattr(spool, "_HELD", 100)
+    assert count(render(hosts())) == 5
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    with pytest.raises(InputError, match="cannot write to .*gone"):
+        render(hosts())

@@ -3,9 +3,12 @@
 import base64
 import gzip
 import io
+import html
 import json
+import quopri
 import random
 import re
+import subprocess
 import textwrap
 import tracemalloc
 
@@ -22,6 +25,11 @@ FIRMWARE = b'\x1b[2J\x1b[01;01H\x1b[=3h\x1b[2JBdsDxe: loading Boot0001 "UEFI Mis
 
 def each_line(edit):
     return b"".join(edit(line) for line in CLEAN.splitlines(keepends=True))
+
+
+def with_clock(prefix, log):
+    """`prefix` is given a line's number."""
+    return b"".join(prefix(number) + line for number, line in enumerate(log.splitlines(keepends=True)))
 
 
 def prefixed(prefix):
@@ -61,6 +69,10 @@ CAPTURES = {
     "a comment": prefixed(b"# "),
     "nested in kselftest": prefixed(b"# # "),
     "journal without indentation": each_line(lambda line: b"Jan 05 10:11:12 host qemu[8]: " + line.lstrip()),
+    "journal at the end of a month": with_clock(
+        lambda line: b"Jan 31 23:59:59 q[8]: " if line < 20 else b"Feb  1 00:00:00 q[8]: ",
+        each_line(bytes.lstrip)),
+    "a clock that gains a digit": with_clock(lambda line: b"[%d.5] " % line, each_line(bytes.lstrip)),
     "rsyslog": prefixed(b"Jan  5 10:11:12 host qemu: #033[0m").replace(b"\r", b"#015"),
     "rsyslog, in one message": CLEAN.replace(b"\r\n", b"#015#012") + b"\n",
     "cat -v": CLEAN.replace(b"\r", b"^M"),
@@ -123,6 +135,11 @@ REWRITTEN = {
     "quoted after folding": lambda log: with_prefix(b"> ", folded(log, 72)),
     "folded between words": lambda log: "\n".join(
         textwrap.fill(line, 72, break_on_hyphens=False) for line in log.decode().splitlines()).encode(),
+    "timed after folding": lambda log: with_clock(lambda line: b"[%d] " % (line // 10), folded(log, 80)),
+    "folded among kernel messages": lambda log: folded(log, 82).replace(
+        b"\n# cpuid", b"\n[   12.500000] kvm: ignored rdmsr\n# cpuid"),
+    "fold -s": lambda log: subprocess.check_output(["fold", "-s"], input=log.replace(b"\r", b"")),
+    "EC2's API": lambda log: json.dumps({"Output": base64.b64encode(log).decode()}).encode(),
     "AWS": lambda log: json.dumps({"InstanceId": "i-1", "Output": log.decode()}, indent=4).encode(),
     "Google, from PowerShell": lambda log: json.dumps({"contents": log.decode(), "next": 9}).encode("utf-16"),
     "one JSON string": lambda log: json.dumps(log.decode()).encode(),
@@ -144,12 +161,29 @@ def test_a_folded_report_keeps_its_true_problem():
     log = resealed(FIRST_RELEASE.read_bytes())
     assert only_report(folded(cut_in(log, "counter.counts"), 80)).problems == [
         "The log stops while counter.counts was running."]
-    [sign] = only_report(folded(log.replace(b"0x07300402", b"0x07300403"), 80)).damage
+    [sign] = only_report(folded(log.replace(b"0x07300402", b"0x06300402"), 80)).damage
     assert "checksum" in sign
+
+
+@pytest.mark.parametrize("cause, rewrite", {
+    "cut or folded at 80 columns": lambda log: b"".join(line[:80] + b"\n" for line in log.splitlines()),
+    "cut or folded at": lambda log: folded(folded(log, 100), 72),
+    "a web page": lambda log: b"<html><pre>\n" + html.escape(log.decode()).encode(),
+    "quoted-printable": lambda log: (b"Content-Transfer-Encoding: quoted-printable\n\n"
+                                     + quopri.encodestring(log)),
+    "JSON that is cut short": lambda log: docker_log(b"Booting\n" + log)[3:],
+    "as in CSV": lambda log: b"".join(b'1,"%s"\n' % line for line in log.splitlines()),
+    "an editor": lambda log: log.replace(b': "', ": \u201c".encode()),
+    "not match the checksum": lambda log: docker_log(log.replace(b"0x07300402", b"0x06300402")),
+}.items(), ids=lambda value: value if isinstance(value, str) else "")
+def test_damage_is_put_down_to_its_cause(cause, rewrite):
+    assert cause in only_report(rewrite(resealed(FIRST_RELEASE.read_bytes()))).damage[0]
 
 
 @pytest.mark.parametrize("log, cause", [
     (b"", "it is empty"),
+    (base64.encodebytes(b"x" * 50 + CLEAN), "base64"),
+    (prefixed(b"# guest: "), "a prefix"),
     (base64.b64encode(b"x" + CLEAN), "base64"),
     (json.dumps({"Output": CLEAN.decode()}).encode()[:-9], "JSON that is cut short"),
     (render_json([run_of(CLEAN)]).encode(), "JSON that pmucheck wrote"),

@@ -1,7 +1,8 @@
 """Reads pmucheck's reports from captured logs, judges them, and writes them in other forms."""
 
+from .baseline import read_baseline
 from .files import read_bytes, read_log
-from .gate import KnownFailure, Run, judge, parse_required, read_baseline
+from .gate import KnownFailure, Run, judge, parse_required
 from .json_output import render_json
 from .junit import render_junit
 from .page import render_html

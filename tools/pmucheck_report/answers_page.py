@@ -5,22 +5,16 @@ from __future__ import annotations
 from typing import Sequence
 
 from .answers import AnswerTally
-from .gate import Run
 from .markup import Markup, section, tag
-from .text import counted
+from .text import counted, first_few
 
 _NAMES_SHOWN = 6
 _ANSWERS_SHOWN = 4
 _ANSWERS_KEPT = 40
 
 
-def _subjects(labels: Sequence[str]) -> str:
-    more = len(labels) - _NAMES_SHOWN
-    return ", ".join(labels[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
-
-
 def _question(question: str, given: Sequence[tuple[str, list[str]]], many: bool) -> Markup:
-    texts = [tag("p", text, tag("small", _subjects(labels)) if many else None)
+    texts = [tag("p", text, tag("small", first_few(labels, _NAMES_SHOWN)) if many else None)
              for text, labels in given[:_ANSWERS_KEPT]]
     if len(given) > _ANSWERS_KEPT:
         texts.append(tag("p", "`pmucheck-report json` has the rest.", class_="quiet"))
@@ -29,13 +23,6 @@ def _question(question: str, given: Sequence[tuple[str, list[str]]], many: bool)
     return tag("article", tag("h3", question), *texts[:_ANSWERS_SHOWN], folded if rest > 0 else None)
 
 
-def tally_section(tally: AnswerTally, many: bool) -> Markup | None:
+def answers_section(tally: AnswerTally, many: bool) -> Markup | None:
     articles = [_question(question, given, many) for question, given in tally.by_question.items()]
     return section("Answers", *articles) if articles else None
-
-
-def answers_section(runs: Sequence[Run]) -> Markup | None:
-    tally = AnswerTally()
-    for run in runs:
-        tally.add(run.report, run.label)
-    return tally_section(tally, len(runs) > 1)

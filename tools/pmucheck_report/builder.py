@@ -6,6 +6,7 @@ import re
 import zlib
 
 from . import grammar, stock_kvm, stock_xen
+from .lines import KERNEL_MESSAGE
 from .report import CoreType, InputError, Outcome, Report, Result, Value, Verdict, describe_counts
 from .text import shortened
 from .trace import SCRIPT_CHECK
@@ -19,7 +20,6 @@ _MAX_DAMAGE_SIGNS = 8
 _REQUIRED_HEADER = ("format", "version", "cpu", "hypervisor")
 _RESULT = re.compile(r"(not )?ok (\d{1,9}) - ([\w.+-]+)(?: # (SKIP|TODO)\b ?(.*))?")
 _VERDICT = re.compile(r"(PASS|FAIL|INCOMPLETE|NO-PMU) \(([^)]*)\)")
-_KERNEL_MESSAGE = re.compile(r"\[ *\d+\.\d{6}\]")
 _INTEGER = re.compile(r"-?\d{1,20}")
 _STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _ESCAPE = re.compile(r"\\(?:x([0-9A-Fa-f]{2})|(.))")
@@ -35,7 +35,7 @@ def _parse_value(text: str) -> Value | None:
 
 
 def _garbled(what: str, text: str) -> str:
-    if _KERNEL_MESSAGE.search(text):
+    if KERNEL_MESSAGE.search(text):
         return f"a kernel message interrupts {what}"
     return f"{what} is garbled ({shortened(text, 120)})"
 
@@ -177,11 +177,16 @@ class ReportBuilder:
         self._block_owner = None
 
     def _leave_header(self) -> None:
-        if not (self.report.running or self.report.results):
-            self._doubt(*grammar.omissions(self.report))
+        report = self.report
+        if report.running or report.results:
+            return
+        if report.core_types and not any(kind.cpuid for kind in report.core_types):
+            self._doubts.clear()  # a program's made-up report; a real one would fall short of its line count
+        else:
+            self._doubt(*grammar.flaws(report))
 
     def _check_grammar(self, key: str, value: str) -> None:
-        if not grammar.is_well_formed(key, value) or _KERNEL_MESSAGE.search(value):
+        if not grammar.is_well_formed(key, value) or KERNEL_MESSAGE.search(value):
             self._doubt(_garbled(f"the {key} line", value))
 
     def _start_core_type(self, text: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .report import PROOFS, CoreType, Outcome, Report, Result, Verdict, Word
-from .text import counted
+from .text import counted, first_few
 
 
 class State(Word):
@@ -119,17 +119,13 @@ def _quality(results: dict[str, Result], tool: _Tool) -> tuple[State, str]:
                if name in tool.needs or name.startswith(tool.related)]
     names = {outcome: [result.name for result in related if result.outcome is outcome] for outcome in Outcome}
     if names[Outcome.FAIL]:
-        return State.IMPAIRED, f"{_first_of(names[Outcome.FAIL])} failed"
+        return State.IMPAIRED, f"{first_few(names[Outcome.FAIL], 1)} failed"
     for name in tool.needs:
         if name in names[Outcome.ADVISORY]:
             return State.IMPAIRED, f"{name} has an advisory"
     why = f"{'with IBS; ' if tool is _IBS else ''}{counted(len(names[Outcome.PASS]), 'check')} passed"
     if names[Outcome.ADVISORY]:
-        why += f"; advisory from {_first_of(names[Outcome.ADVISORY])}"
+        why += f"; advisory from {first_few(names[Outcome.ADVISORY], 1)}"
     if names[Outcome.ERROR]:
-        why += f"; no result from {_first_of(names[Outcome.ERROR])}"
+        why += f"; no result from {first_few(names[Outcome.ERROR], 1)}"
     return State.WORKS, why
-
-
-def _first_of(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"

@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
 from . import repro
+from .baseline import read_baseline
 from .diff import compare, render_diff
 from .files import MAX_LOG_BYTES, STANDARD_INPUT
-from .gate import Run, judge, parse_required, read_baseline, worst_of
-from .json_output import render_json
-from .junit import render_junit
+from .gate import Run, judge, parse_required, worst_of
+from .json_output import json_parts
+from .junit import junit_parts
 from .page import render_html
 from .report import EXIT_USAGE, InputError, Verdict
 from .selection import ALL_BOOTS, LAST_BOOT, default_labels, load_runs, warn
@@ -32,7 +33,6 @@ _VERBS = {
     "diff": "regressions, fixes, and changes in features and costs between two runs",
     "repro": "one finding with the steps that reproduce it, as text for a mailing list",
 }
-_LIST_FORMATS = {"junit": render_junit, "json": render_json}
 _EPILOGUE = (f"A log may be a raw capture of up to {MAX_LOG_BYTES >> 20} MiB, or a folder from --out; "
              "- is standard input. "
              "Exit codes: 0 PASS, 1 FAIL, 2 bad usage or input, 3 INCOMPLETE, 77 NO-PMU.")
@@ -123,7 +123,7 @@ def _noting_verdicts(runs: Iterable[Run], verdicts: set[Verdict]) -> Iterator[Ru
         yield run
 
 
-def _repro(arguments: argparse.Namespace) -> tuple[bytes, int]:
+def _repro(arguments: argparse.Namespace) -> int:
     if arguments.boot == ALL_BOOTS:
         raise InputError(f"repro reads one boot: give --boot a number or {LAST_BOOT}")
     run, = load_runs(arguments.log, "", arguments.boot, judge, True)
@@ -132,34 +132,36 @@ def _repro(arguments: argparse.Namespace) -> tuple[bytes, int]:
         text = (repro.render_script if arguments.script else repro.render_text)(run.report, finding)
     except repro.NoScript as why:
         warn(why)
-        return b"", Verdict.INCOMPLETE.exit_code
-    return text.encode("ascii", "backslashreplace"), 0
+        return Verdict.INCOMPLETE.exit_code
+    _write([text], "ascii")
+    return 0
 
 
-def _render(arguments: argparse.Namespace) -> tuple[bytes, int]:
+def _carry_out(arguments: argparse.Namespace) -> int:
     if arguments.verb == "repro":
         return _repro(arguments)
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     verdicts: set[Verdict] = set()
     runs = _noting_verdicts(_load(arguments), verdicts)
-    encoding = "utf-8"
     if arguments.verb == "diff":
         old, new = runs
         comparison = compare(old, new, arguments.same_pmu)
-        text, encoding, verdicts = render_diff(comparison, colour), sys.stdout.encoding, {comparison.verdict}
-    elif arguments.verb == "summary":
-        text, encoding = render_summary(runs, colour), sys.stdout.encoding
+        _write([render_diff(comparison, colour)], sys.stdout.encoding)
+        return comparison.verdict.exit_code
+    if arguments.verb == "summary":
+        _write([render_summary(runs, colour)], sys.stdout.encoding)
     elif arguments.verb == "html":
-        text = render_html(runs)
+        _write([render_html(runs)])
     else:
-        text = _LIST_FORMATS[arguments.verb](list(runs))
-    return text.encode(encoding, "backslashreplace"), worst_of(verdicts).exit_code
+        _write(json_parts(runs) if arguments.verb == "json" else junit_parts(runs))
+    return worst_of(verdicts).exit_code
 
 
-def _write(output: bytes) -> None:
+def _write(parts: Iterable[str], encoding: str = "utf-8") -> None:
     try:
-        with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
-            stream.write(output)
+        with open(sys.stdout.fileno(), "w", encoding=encoding, errors="backslashreplace",
+                  closefd=False) as stream:
+            stream.writelines(parts)
     except BrokenPipeError:
         pass  # the reader, such as head, has seen enough; the exit code is still the verdict
     except OSError as error:
@@ -175,7 +177,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         with redirect_stdout(printed):
             return _parser().parse_args(words)
     finally:
-        _write(printed.getvalue().encode())
+        _write([printed.getvalue()])
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -183,9 +185,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if sys.stdout is None:
             raise InputError("cannot write to standard output: it is closed")
-        output, status = _render(_parse(sys.argv[1:] if argv is None else argv))
-        _write(output)
+        return _carry_out(_parse(sys.argv[1:] if argv is None else argv))
     except InputError as error:
         warn(error)
         return EXIT_USAGE
-    return status

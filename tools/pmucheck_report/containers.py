@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import re
+from contextlib import suppress
+from functools import lru_cache
 from typing import Iterator
 
 _JSON_START = re.compile(r'\s*(?:\[\s*)*[{"]')
@@ -11,18 +14,28 @@ _SPACE = re.compile(r"\s*")
 _PACKED_FORMATS = {b"\x1f\x8b": "gzip", b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd",
                    b"PK\x03\x04": "zip"}
 _GIVE_THE_TAP = "give the report.tap or the serial log"
-# Why a file holds no report, by what its first part shows.
+_BASE64 = re.compile(r"\A[A-Za-z0-9+/]{60}[A-Za-z0-9+/=\r\n]*\Z")
+# By what a file's first part shows: why the report in it cannot be read,
+_REWRITINGS = {
+    r"(?i)\A\s*<(?:!DOCTYPE )?html": f"it is a web page; {_GIVE_THE_TAP}",
+    r"\A(?:%PDF|\{\\rtf|.PNG)": "it is a document or a picture; save the log as plain text",
+    r"(?im)^Content-Transfer-Encoding: quoted": "it is a mail in quoted-printable; save its text",
+    r"TAP version 13\\+[rn]": "the report in it has its line ends escaped, as in JSON that is cut short, "
+                              "nested or has other text before it",
+    r'TAP version 13"': "each line of the report in it is in quotation marks, as in CSV",
+    r"(?:message|expected): \u201c": "an editor has changed its quotation marks",
+}
+# and why none is found.
 _CAUSES = {
     r"\A\s*\Z": "it is empty",
     r'\A\s*\{\s*"schema":': f"it is JSON that pmucheck wrote; {_GIVE_THE_TAP}",
     r'<testsuites name="pmucheck"': f"it is JUnit XML that pmucheck wrote; {_GIVE_THE_TAP}",
-    r"(?i)\A\s*<(?:!DOCTYPE )?html": f"it is a web page; {_GIVE_THE_TAP}",
-    r"\A(?:%PDF|\{\\rtf|.PNG)": "it is a document or a picture; save the log as plain text",
+    **_REWRITINGS,
     r"VEFQIHZlcnNpb24gMT|RBUCB2ZXJzaW9uIDEz|UQVAgdmVyc2lvbiAxM": "the report in it is in base64; decode it",
-    r"TAP version 13\\+[rn]": "the report in it has its line ends escaped, as in JSON that is cut short or "
-                              "has other text before it",
+    _BASE64.pattern: "it is in base64; decode it",
     r"pmucheck: starting QEMU": f"it is the log of the emulated host; {_GIVE_THE_TAP} beside it",
     r"\(XEN\) Xen version": f"it is the log of Xen itself; {_GIVE_THE_TAP} of its guest",
+    r"# version: pmucheck ": "its lines have a prefix such as `# word: `, which hides them; remove that",
     r"0x0+ 0x0+: eax=": "it is a CPUID dump, which `run.sh --cpu` takes",
     r"TAP version \d+": "the TAP in it is another program's",
 }
@@ -40,12 +53,20 @@ def may_be_json(start: bytes) -> bool:
     return _JSON_START.match(_text(start)) is not None
 
 
+def _decoded(string: str) -> str:
+    """EC2's API gives a console in base64."""
+    with suppress(ValueError):
+        if _BASE64.match(string):
+            return _text(base64.b64decode(string))
+    return string
+
+
 def _strings(document: object) -> Iterator[str]:
     pending = [document]
     while pending:
         value = pending.pop()
         if isinstance(value, str):
-            yield value
+            yield _decoded(value)
         elif isinstance(value, (dict, list)):
             pending += reversed(list(value.values()) if isinstance(value, dict) else value)
 
@@ -58,16 +79,23 @@ def log_in_json(data: bytes) -> bytes:
     text, decoder = _text(data), json.JSONDecoder()
     lines: list[str] = []
     position = 0
-    try:
+    with suppress(ValueError, RecursionError):
         while space := _SPACE.match(text, position):
             document, position = decoder.raw_decode(text, space.end())
             lines += _strings(document)
-    except (ValueError, RecursionError):
-        pass
     return "\n".join([*lines, text[position:]]).encode("utf-8", "replace") if position else data
 
 
-def why_no_report(start: bytes) -> str:
+def _first_cause(causes: dict[str, str], start: bytes) -> str | None:
     text = _text(start)
-    return next((cause for sign, cause in _CAUSES.items() if re.search(sign, text)),
-                "give a report.tap or a serial log, in which a report starts with the line 'TAP version 13'")
+    return next((cause for sign, cause in causes.items() if re.search(sign, text)), None)
+
+
+@lru_cache(maxsize=1)
+def why_damaged(start: bytes) -> str | None:
+    return _first_cause(_REWRITINGS, start)
+
+
+def why_no_report(start: bytes) -> str:
+    return (_first_cause(_CAUSES, start)
+            or "give a report.tap or a serial log, in which a report starts with the line 'TAP version 13'")

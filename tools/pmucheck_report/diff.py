@@ -202,9 +202,7 @@ def render_diff(comparison: Comparison, colour: bool = False) -> str:
 
 
 def _introduce(side: str, run: Run) -> list[str]:
-    remarks = run.report.problems + run.report.notices
-    if not run.report.has_checksum and not run.report.problems:
-        remarks.append("This report has no checksum, so a changed digit in it could go unnoticed.")
+    remarks = run.report.problems + run.report.caveats + run.report.notices
     lines = paragraph(f"{side}: ", f"{run.label}: {run.verdict} ({run.tally})")
     return lines + [line for remark in remarks for line in paragraph("     ", remark)]
 

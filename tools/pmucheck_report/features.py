@@ -9,7 +9,7 @@ from typing import Iterable, Optional, Sequence
 from .grammar import PERF_CAPABILITIES
 from .report import CoreType
 
-_FEATURE_LINES = ("pmu", "pebs", "lbr", "sampling")
+_FEATURE_LINES = ("pmu", "pebs", "lbr")
 # The leaves that describe only the PMU, PT, LBR and IBS. Others hold APIC IDs and the like.
 _PMU_LEAVES = ("0x0000000a", "0x00000014", "0x0000001c", "0x00000023", "0x8000001b", "0x80000022")
 _NOT_OFFERED = ("", "no", "none", "0", "0x0")

@@ -38,34 +38,42 @@ def _refuse_size(size: int, source: str) -> None:
                          "cut out the part with the report, for example with tail -c 100M")
 
 
-def _chunks(start: bytes, stream: BinaryIO, source: str) -> Iterator[bytes]:
+def _opened(start: bytes, rest: BinaryIO, source: str) -> tuple[bytes, BinaryIO]:
+    """The start and the rest of the log itself, where the file wraps it up."""
     if packing := containers.packing(start):
         raise InputError(f"{source}: compressed with {packing}; unpack it, or pipe it in and name the log -")
-    if containers.may_be_json(start):
-        data = start + stream.read(MAX_JSON_BYTES)
-        if len(data) > MAX_JSON_BYTES:
-            raise InputError(f"{source}: larger than the limit of {MAX_JSON_BYTES >> 20} MiB for JSON; "
-                             "take the log out of it, for example with jq -r or docker logs")
-        start, stream = b"", io.BytesIO(containers.log_in_json(data))
-    size = 0
-    while chunk := start or stream.read(_CHUNK_BYTES):
-        start, size = b"", size + len(chunk)
+    if not containers.may_be_json(start):
+        return start, rest
+    data = start + rest.read(MAX_JSON_BYTES)
+    if len(data) > MAX_JSON_BYTES:
+        raise InputError(f"{source}: larger than the limit of {MAX_JSON_BYTES >> 20} MiB for JSON; "
+                         "take the log out of it, for example with jq -r or docker logs")
+    log = io.BytesIO(containers.log_in_json(data))
+    return log.read(_CHUNK_BYTES), log
+
+
+def _reports(chunk: bytes, rest: BinaryIO, source: str) -> Iterator[Report]:
+    reader, size = LogReader(source), 0
+    while chunk:
+        size += len(chunk)
         _refuse_size(size, source)
-        yield chunk
+        reader.feed(chunk)
+        yield from reader.take_finished()
+        chunk = rest.read(_CHUNK_BYTES)
+    yield from reader.close()
 
 
 def iter_stream(stream: BinaryIO, source: str, on_none: Listener | None = None) -> Iterator[Report]:
     """Yields each report of a log in turn, holding on to none. If it has none, `on_none` is told why."""
-    reader = LogReader(source)
-    start = stream.read(_CHUNK_BYTES)
-    last = None
-    for chunk in _chunks(start, stream, source):
-        reader.feed(chunk)
-        for last in reader.take_finished():
-            yield last
-    yield from reader.close()
-    if on_none and not (last or reader.reports):
-        on_none(containers.why_no_report(start))
+    file_start = stream.read(_CHUNK_BYTES)
+    start, rest = _opened(file_start, stream, source)
+    report = None
+    for report in _reports(start, rest, source):
+        if report.damage and (cause := containers.why_damaged(start)):
+            report.damage.insert(0, cause)
+        yield report
+    if on_none and report is None:
+        on_none(containers.why_no_report(file_start))
 
 
 def source_name(path: str) -> str:

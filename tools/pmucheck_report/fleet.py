@@ -14,7 +14,7 @@ from .capabilities import State, capabilities
 from .gate import FINDING_STATUSES, Run, worst_of
 from .measurements import cost_of
 from .pools import Pool, Pools
-from .report import Result, Verdict
+from .report import MODEL_NOTICE, Result, Verdict
 
 MOST_SIDE_BY_SIDE = 3
 _ENDINGS = {"fail": "failed", "error": "reached no result"}
@@ -41,6 +41,7 @@ class Group:
     partial: bool
     cpu: str
     model_label: str
+    has_caveats: bool
     pool: Pool | None
     remarks: tuple[str, ...]  # what is wrong with the log, and what the gates say
     findings: tuple[tuple[Finding, str], ...]  # each with its message here, worst first
@@ -48,13 +49,21 @@ class Group:
     header: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     @property
+    def standing(self) -> list[str]:
+        """Its pool, and what limits the worth of its result."""
+        return list(filter(None, [f"pool {self.pool.number}" if self.pool else "no pool", self.model_label,
+                                  "no checksum" * self.has_caveats]))
+
+    @property
     def causes(self) -> list[str]:
         """Why the verdict is not PASS."""
-        if self.verdict is Verdict.NO_PMU:
-            return [*self.remarks, "No PMU is offered."]
+        if self.verdict is Verdict.PASS:
+            return []
         failed = [f"{finding.title} {_ENDINGS[finding.status]}"
                   for finding, _ in self.findings if finding.status in _ENDINGS]
-        return [*self.remarks, *failed] if self.verdict is not Verdict.PASS else []
+        if self.verdict is Verdict.NO_PMU:
+            failed = ["No PMU is offered"]
+        return [*(remark.rstrip(".") for remark in self.remarks), *failed]
 
 
 @dataclass
@@ -110,7 +119,7 @@ class Fleet:
         report = run.report
         self.verdicts[run.verdict] += 1
         self.partial += bool(report.partial)
-        self.notices.update(report.notices)
+        self.notices.update([MODEL_NOTICE] * report.is_model + report.caveats)
         self.answers.add(report, run.label)
         for row in capabilities(report):
             self.tools[row.title][row.state] += 1
@@ -144,7 +153,8 @@ class Fleet:
     def _group_of(self, run: Run) -> Group:
         report = run.report
         traits = (run.verdict, run.tally, bool(report.partial), report.header.get("cpu", "unknown CPU"),
-                  report.model_label, self.pools.add(run), (*report.problems, *run.notes),
+                  report.model_label, bool(report.caveats), self.pools.add(run),
+                  (*report.problems, *run.notes),
                   tuple(self._finding_of(run, result) for result in run.findings))
         outcomes = hash(tuple((result.name, result.outcome) for result in report.results))
         return self._groups.setdefault((traits, outcomes), Group(*traits))

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from typing import Iterable, Sequence
 
-from .answers_page import tally_section
+from .answers_page import answers_section
 from .fleet import Finding, Fleet, Group, worst_first
 from .gate import FINDING_STATUSES
-from .markup import Markup, badge, definitions, join, section, tag
+from .markup import Markup, badge, definitions, join, section, table_row, tag
 from .page_parts import check_filter, document, finding_text
 from .pools import Pool
-from .text import counted
+from .text import counted, first_few
 
 _FEW = 3
 _MOST_VALUES = 8
@@ -23,7 +23,7 @@ def render_fleet_page(fleet: Fleet) -> str:
     return document(
         fleet.description, _header(fleet, len(groups), len(pools)),
         tag("main", _hosts(groups), _pools(pools, fleet.pools.unplaced), _findings(fleet),
-            tally_section(fleet.answers, many=True), _capabilities(fleet), _costs(fleet), _checks(fleet),
+            answers_section(fleet.answers, many=True), _capabilities(fleet), _costs(fleet), _checks(fleet),
             class_="fleet"))
 
 
@@ -38,15 +38,11 @@ def _header(fleet: Fleet, groups: int, pools: int) -> Markup:
         tag("p", f"{counted(groups, 'distinct result')} in {counted(pools, 'pool')}. ",
             partial if fleet.partial else None, class_="quiet"),
         *(tag("p", f"{count:,} of {fleet.size:,}: {notice}", class_="notice")
-          for notice, count in fleet.notices.most_common(_MOST_VALUES)))
-
-
-def _few(items: Sequence[str], most: int = _FEW, separator: str = ", ") -> str:
-    return separator.join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
+          for notice, count in fleet.notices.items()))
 
 
 def _names(labels: Sequence[str]) -> Markup:
-    """As _few(), with no line break inside a name."""
+    """As first_few(), with no line break inside a name."""
     more = f"and {len(labels) - _FEW:,} more" if len(labels) > _FEW else ""
     names = [f"{label}," for label in labels[:_FEW][:-1]] + [*labels[:_FEW][-1:], more]
     return join(join([tag("span", name, class_="host"), " "]) for name in names if name)
@@ -58,7 +54,7 @@ def _counts(counts: Iterable[tuple[str, int]]) -> Markup:
 
 def _values(counts: Counter[str], runs: int) -> str:
     values = [value if count == runs else f"{value} ({count:,})" for value, count in counts.most_common()]
-    return _few(values, _MOST_VALUES, "; ")
+    return first_few(values, _MOST_VALUES, "; ")
 
 
 def _row(cells: Sequence[object], *more: object) -> Markup:
@@ -74,12 +70,11 @@ def _noted(text: object, note: object) -> Markup:
 def _group_row(group: Group) -> Markup:
     runs = len(group.labels)
     kernels = list(group.header.get("host-kernel", ()))
-    about = [f"pool {group.pool.number}" if group.pool else "no pool", group.model_label,
-             kernels and f"kernel {_few(kernels, 2)}"]
+    about = group.standing + [f"kernel {first_few(kernels, 2)}"] * bool(kernels)
     cells = [join([badge(group.verdict), " ", badge("partial") if group.partial else None]),
              _noted(tag("strong", _names(group.labels)), counted(runs, "run") if runs > 1 else None),
-             _few(group.causes) or tag("span", group.tally, class_="quiet"),
-             _noted(group.cpu, ", ".join(str(part) for part in about if part))]
+             first_few(group.causes, _FEW) or tag("span", group.tally, class_="quiet"),
+             _noted(group.cpu, ", ".join(about))]
     items = [tag("li", remark) for remark in group.remarks]
     items += [tag("li", f"{found.status} {found.title}: {message}") for found, message in group.findings]
     facts = {"results": group.tally, "runs": ", ".join(group.labels),
@@ -93,11 +88,11 @@ def _hosts(groups: Sequence[Group]) -> Markup:
 
 
 def _pool_row(pool: Pool) -> Markup:
-    apart = (_noted(_few(pool.differences, separator="; "), f"from pool {pool.nearest.number}")
+    apart = (_noted(first_few(pool.differences, _FEW, "; "), f"from pool {pool.nearest.number}")
              if pool.nearest else tag("span", "The largest pool", class_="quiet"))
     cells = [tag("strong", f"Pool {pool.number}"),
-             _noted(_names(pool.labels), _counts(worst_first(pool.verdicts))),
-             apart, _noted(pool.offer, _few(list(pool.cpus), 2))]
+             _noted(_names(pool.labels), join([_counts(worst_first(pool.verdicts)), pool.caveat])),
+             apart, _noted(pool.offer, first_few(list(pool.cpus), 2))]
     facts = {"runs": ", ".join(pool.labels), "cpu": _values(pool.cpus, len(pool.labels))}
     for kind in pool.core_types:
         where = f" [{kind.name}]" if len(pool.core_types) > 1 else ""
@@ -132,17 +127,13 @@ def _table(titles: Sequence[str], rows: Iterable[Markup]) -> Markup:
     return tag("table", head, tag("tbody", *rows))
 
 
-def _table_row(title: str, *cells: object, **attributes: object) -> Markup:
-    return tag("tr", tag("th", title, scope="row"), *(tag("td", cell) for cell in cells), **attributes)
-
-
 def _capabilities(fleet: Fleet) -> Markup:
-    rows = (_table_row(title, _counts(worst_first(states))) for title, states in fleet.tools.items())
+    rows = (table_row(title, [_counts(worst_first(states))]) for title, states in fleet.tools.items())
     return section("Capabilities", _table(["Tool", "Runs"], rows))
 
 
 def _costs(fleet: Fleet) -> Markup | None:
-    rows = [_table_row(title, " / ".join(f"{figure:,}" for figure in cost.figures), cost.slowest)
+    rows = [table_row(title, [" / ".join(f"{figure:,}" for figure in cost.figures), cost.slowest])
             for title, cost in fleet.costs.items()]
     titles = ["Median TSC cycles", "Lowest / middle / highest", "Slowest run"]
     return section("Costs", _table(titles, rows)) if rows else None
@@ -153,6 +144,6 @@ def _checks(fleet: Fleet) -> Markup:
     for name, statuses in fleet.checks.items():
         counts = {**statuses, "not run": fleet.size - sum(statuses.values())}
         present = [status for status in _STATUS_ORDER if counts.get(status, 0) > 0]
-        rows.append(_table_row(name, _counts((status, counts[status]) for status in present),
-                               data_statuses=",".join(present)))
+        rows.append(table_row(name, [_counts((status, counts[status]) for status in present)],
+                              data_statuses=",".join(present)))
     return section("Checks", check_filter(True), _table(["Check", "Runs"], rows))

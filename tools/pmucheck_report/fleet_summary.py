@@ -12,14 +12,13 @@ from .text import WIDTH, counted, highlight, join_sections, paragraph, printable
 _MOST_GROUPS = 10
 _MOST_FINDINGS = 8
 _MOST_POOLS = 6
-_MOST_NOTICES = 3
 _INDENT = " " * 21
 
 
 def render_fleet_summary(fleet: Fleet, colour: bool) -> str:
     pools = fleet.pools.ranked()
     totals = _counts(worst_first(fleet.verdicts)) + f"; {fleet.partial} partial" * bool(fleet.partial)
-    notices = [line for notice, count in fleet.notices.most_common(_MOST_NOTICES)
+    notices = [line for notice, count in fleet.notices.items()
                for line in paragraph("", f"{count} of {fleet.size}: {notice}")]
     return join_sections([
         [f"{fleet.size} runs: {totals}"],
@@ -57,8 +56,7 @@ def _hosts(groups: Sequence[Group], colour: bool) -> list[str]:
     for group in groups[:_MOST_GROUPS]:
         lead = f"  {group.verdict.value:11}{len(group.labels):6}  " + "(partial) " * group.partial
         lines += highlight([_line(lead, group.labels)], group.verdict, colour)
-        about = [f"pool {group.pool.number}" if group.pool else "no pool", *filter(None, [group.model_label])]
-        lines.append(_line(f"{_INDENT}{', '.join(about)}: ", group.causes or [group.cpu]))
+        lines.append(_line(f"{_INDENT}{', '.join(group.standing)}: ", group.causes or [group.cpu]))
     hidden = groups[_MOST_GROUPS:]
     runs = sum(len(group.labels) for group in hidden)
     return lines + _rest(len(hidden), "row", f" with {counted(runs, 'run')}")
@@ -92,8 +90,8 @@ def _capabilities(fleet: Fleet) -> list[str]:
 def _pools(pools: Sequence[Pool], unplaced: Sequence[str]) -> list[str]:
     lines = ["Pools: hosts that offer the same PMU, so that guests can migrate among them"]
     for pool in pools[:_MOST_POOLS]:
-        lines.append(_line(f"  pool {pool.number:<6}{len(pool.labels):6}  ",
-                           [f"{pool.offer} ({_counts(worst_first(pool.verdicts))})"]))
+        tally = "; ".join(filter(None, [_counts(worst_first(pool.verdicts)), pool.caveat]))
+        lines.append(_line(f"  pool {pool.number:<6}{len(pool.labels):6}  ", [f"{pool.offer} ({tally})"]))
         lines.append(_line(_INDENT, pool.labels))
         if pool.nearest:
             lines.append(_line(f"{_INDENT}from pool {pool.nearest.number}: ", pool.differences, "; "))

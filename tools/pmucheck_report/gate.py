@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import json
 import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Iterable, Sequence
 
-from .capture import strip_terminal_codes
-from .files import read_bounded
 from .report import (FINDING_OUTCOMES, PROOFS, CoreType, InputError, Outcome, Report, Result, Verdict,
                      describe_counts)
 from .text import shortened
 
 KNOWN = "known"  # in place of the outcome of a finding that the baseline accepts
 FINDING_STATUSES = (*(outcome.value for outcome in FINDING_OUTCOMES), KNOWN)
-MAX_BASELINE_BYTES = 1 << 20
 GROUPS = ("enum", "msr", "rdpmc", "counter", "pmi", "pebs", "lbr", "bts", "ibs",
           "priv", "state", "virt", "smp", "cost")
 
 MIGRATION = "migration"
 SOAK = "counter.soak"
 
-_PATTERN = re.compile(r"[a-z*?][a-z0-9_.+*?-]*")
-_ENTRY = re.compile(r"([^\s:#,;]+)[\s:#,;]*(.*)")
+GLOB = re.compile(r"[a-z*?][a-z0-9_.+*?-]*")
 
 
 @dataclass(frozen=True)
@@ -78,33 +73,6 @@ class Run:
         ]
 
 
-def read_baseline(path: str) -> list[KnownFailure]:
-    """Reads lines of `NAME-OR-GLOB reason`."""
-    data = read_bounded(path, MAX_BASELINE_BYTES, "a baseline")
-    text = strip_terminal_codes(_decode(data).replace("\0", "").encode()).decode()
-    lines = enumerate((" ".join(line.split()) for line in text.splitlines()), 1)
-    return [_parse_entry(line, f"{path}:{number}") for number, line in lines if line and line[0] != "#"]
-
-
-def _decode(data: bytes) -> str:
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
-
-
-def _parse_entry(line: str, place: str) -> KnownFailure:
-    entry = _ENTRY.fullmatch(line)
-    pattern, reason = (entry[1].lower(), entry[2]) if entry else ("", "")
-    if not _PATTERN.fullmatch(pattern) or not set(pattern) & set(".*"):
-        raise InputError(f"{place}: expected a check's name or glob, then why; found: {line[:80]}")
-    if line[len(pattern):].startswith(",") and reason.startswith(tuple(group + "." for group in GROUPS)):
-        raise InputError(f"{place}: give one name or glob on each line, each with its reason")
-    if not reason:
-        raise InputError(f"{place}: {pattern} has no reason; write after it why the failure is accepted")
-    return KnownFailure(pattern, reason)
-
-
 def parse_required(text: str) -> list[str]:
     """Reads the argument of --require: a list of groups, names, leading parts of names, or globs."""
     features = text.replace(",", " ").lower().split()
@@ -114,7 +82,7 @@ def parse_required(text: str) -> list[str]:
         if feature == MIGRATION:
             continue
         group = feature.partition(".")[0]
-        if not _PATTERN.fullmatch(feature) or not any(fnmatchcase(known, group) for known in GROUPS):
+        if not GLOB.fullmatch(feature) or not any(fnmatchcase(known, group) for known in GROUPS):
             raise InputError(f"--require: no feature is called {feature}; give {MIGRATION}, a check's name "
                              f"or one of the groups {', '.join(GROUPS)}")
     return features

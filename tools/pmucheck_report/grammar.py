@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import re
+import struct
 from typing import Mapping
 
-from .report import Report
+from .report import CoreType, Report
 
 PERF_CAPABILITIES = "0x345"
 _PDCM = 1 << 15  # in ECX of leaf 1: there is a PERF_CAPABILITIES
 _INTEL = "ebx=0x756e6547"  # in leaf 0
+_MOST_LEGACY_COUNTERS = 10
+_HYPERVISOR = 0x40000000
 _EXTENDED = 0x80000000
 # Every report and dump has these, up to the highest leaf that the processor gives.
 _LEAVES = (0, 1, 7, 0xA, 0x14, 0x1A, 0x1C, 0x23, _EXTENDED, 0x80000001, 0x80000008, 0x8000001B, 0x80000022)
 
-# H is a hexadecimal number, N a decimal one, B a truth, R a register and L a list of CPUs.
+# H is a hexadecimal number, N a decimal one, B a truth, R a register, L a list of CPUs and O an option.
 _TERMS = {"H": "0x(?:0|[1-9a-f][0-9a-f]*)", "N": "(?:0|[1-9][0-9]*)", "B": "(?:yes|no)", "R": "0x[0-9a-f]{8}",
-          "L": r"(?:\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*(?:,\.\.\.)?)?"}
+          "L": r"(?:\d+(?:-\d+)?(?:,\d+(?:-\d+)?)*(?:,\.\.\.)?)?",
+          "O": r"(?:(?:only|skip|cpus|effort|soak|seed)=[^ =]+|script=\S+|counting=off"
+               r"|(?:hazards|lock-vmx|verbose|trace)=on)"}
 _FURTHER_WORDS = "(?: [a-z0-9-]+(?:=[a-z0-9,.-]+)?)*"
 _FORMS = {
     "format": "<N>",
     "version": r"pmucheck \d+\.\d+\.\d+\S*",
     "cpu": r".*[0-9a-f]{2,3}-[0-9a-f]{2}-[0-9a-f]{2}(?: .+)?",
     "microcode": "<H>|unknown",
-    "options": r"defaults|[a-z-]+=\S+(?: [a-z-]+=\S*)*",
+    "options": "defaults|<O>(?: <O>)*|.{1000,}",  # the payload cuts a longer line anywhere
     "cpus": "<L> of <N>",
     "core-type": r"(?:uniform|(?:Core|Atom) \(<H>\)), cpus <L>",
     "pmu": "none|(?:intel|amd) version=<N> general=<H> general-width=<N> fixed=<H> fixed-width=<N> "
@@ -65,10 +70,31 @@ def missing_leaves(cpuid: Mapping[str, str]) -> list[int]:
             and number <= max(_register(_leaf(cpuid, number & _EXTENDED), "eax"), number & _EXTENDED)]
 
 
-def omissions(report: Report) -> list[str]:
-    """What a header that has ended should hold and does not, judged by its own CPUID."""
-    if not any(kind.cpuid for kind in report.core_types):
-        return [] if report.core_types else ["it has no core-type line"]
+def _names_another_hypervisor(report: Report) -> bool:
+    """One wrong letter would let the reference model pass for a machine."""
+    leaf = _leaf(report.core_types[0].cpuid, _HYPERVISOR)
+    signature = struct.pack("<3I", *(_register(leaf, name) for name in ("ebx", "ecx", "edx")))
+    due, named = (re.findall("[!->@-~]", text) for text in (  # a ? stands for what cannot be printed
+        signature.partition(b"\0")[0].decode("latin-1"), report.header.get("hypervisor", "")))
+    return bool(due and named) and due != named
+
+
+def _describes_another_pmu(kind: CoreType) -> bool:
+    """Compares the words of Intel's pmu line that come straight from leaf 0xA."""
+    leaf, words = _leaf(kind.cpuid, 0xA), kind.features.get("pmu", "").split()
+    version, counters, width, _ = _register(leaf, "eax").to_bytes(4, "little")
+    due = {f"version={version}", f"general-width={width}"}
+    if version >= 2:
+        due.add(f"fixed-width={_register(leaf, 'edx') >> 5 & 0xff}")
+    if counters <= _MOST_LEGACY_COUNTERS and not _register(_leaf(kind.cpuid, 0x23), "eax"):
+        due.add(f"general={(1 << counters) - 1:#x}")
+    return bool(leaf) and "intel" in words and not due <= set(words)
+
+
+def flaws(report: Report) -> list[str]:
+    """Where a header that has ended departs from its own CPUID."""
+    if not report.core_types:
+        return ["it has no core-type line"]
     lacking = [f"the {key} line" for key in _HEADER_LINES if key not in report.header]
     for kind in report.core_types:
         lacking += [f"the {key} line" for key in _FEATURE_LINES if key not in kind.features]
@@ -76,4 +102,7 @@ def omissions(report: Report) -> list[str]:
         if (_INTEL in _leaf(kind.cpuid, 0) and _register(_leaf(kind.cpuid, 1), "ecx") & _PDCM
                 and PERF_CAPABILITIES not in kind.msrs):
             lacking.append(f"MSR {PERF_CAPABILITIES}")
-    return [f"{what} is missing" for what in lacking]
+    wrong = ["hypervisor"] * _names_another_hypervisor(report)
+    wrong += ["pmu"] * any(map(_describes_another_pmu, report.core_types))
+    return [*(f"{what} is missing" for what in lacking),
+            *(f"the {key} line does not match CPUID" for key in wrong)]

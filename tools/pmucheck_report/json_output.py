@@ -4,20 +4,36 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
-from typing import Sequence
+from typing import Iterable, Iterator
 
 from .answers import answers
 from .capabilities import capabilities
-from .gate import Run, worst_verdict
-from .report import Result
+from .gate import Run, worst_of
+from .report import Result, Verdict
+from .spool import spooled
 
 SCHEMA_VERSION = 1
 
 
-def render_json(runs: Sequence[Run]) -> str:
-    document = {"schema": SCHEMA_VERSION, "verdict": worst_verdict(runs),
-                "partial": any(run.report.partial for run in runs), "runs": [_run(run) for run in runs]}
-    return json.dumps(document, indent=2) + "\n"
+def render_json(runs: Iterable[Run]) -> str:
+    return "".join(json_parts(runs))
+
+
+def json_parts(runs: Iterable[Run]) -> Iterator[str]:
+    """The document, made of one run at a time."""
+    seen: set[tuple[Verdict, bool]] = set()
+
+    def body() -> Iterator[str]:
+        for run in runs:
+            yield "," * bool(seen) + ("\n" + json.dumps(_run(run), indent=2)).replace("\n", "\n    ")
+            seen.add((run.verdict, bool(run.report.partial)))
+
+    def head() -> str:
+        totals = {"schema": SCHEMA_VERSION, "verdict": worst_of(verdict for verdict, _ in seen),
+                  "partial": any(partial for _, partial in seen), "runs": []}
+        return json.dumps(totals, indent=2).removesuffix("]\n}")
+
+    return spooled(head, body(), "\n  ]\n}\n")
 
 
 def _run(run: Run) -> dict[str, object]:

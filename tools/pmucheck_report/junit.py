@@ -3,22 +3,38 @@
 from __future__ import annotations
 
 import xml.etree.ElementTree as ET
-from typing import Sequence
+from typing import Iterable, Iterator, Sequence
 
 from .gate import Run
 from .report import Outcome, Result, Verdict
+from .spool import spooled
 from .text import printable
 
 _COUNTED_ELEMENTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def render_junit(runs: Sequence[Run]) -> str:
-    root = ET.Element("testsuites", name="pmucheck")
-    for run in runs:
-        _add_suite(root, run)
-    _set_counts(root)
-    ET.indent(root)
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ET.tostring(root, encoding="unicode") + "\n"
+def render_junit(runs: Iterable[Run]) -> str:
+    return "".join(junit_parts(runs))
+
+
+def junit_parts(runs: Iterable[Run]) -> Iterator[str]:
+    """The document, made of one run at a time."""
+    totals = dict.fromkeys(_COUNTED_ELEMENTS, 0)
+
+    def body() -> Iterator[str]:
+        for suite in map(_suite, runs):
+            for attribute, tag in _COUNTED_ELEMENTS.items():
+                count = len(suite.findall(f".//{tag}"))
+                suite.set(attribute, str(count))
+                totals[attribute] += count
+            ET.indent(suite, level=1)
+            yield f"  {ET.tostring(suite, encoding='unicode')}\n"
+
+    def head() -> str:
+        counts = " ".join(f'{attribute}="{count}"' for attribute, count in totals.items())
+        return f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="pmucheck" {counts}>\n'
+
+    return spooled(head, body(), "</testsuites>\n")
 
 
 def _add(parent: ET.Element, tag: str, lines: Sequence[str] = (), **attributes: str) -> ET.Element:
@@ -27,15 +43,11 @@ def _add(parent: ET.Element, tag: str, lines: Sequence[str] = (), **attributes: 
     return element
 
 
-def _set_counts(element: ET.Element) -> None:
-    for attribute, tag in _COUNTED_ELEMENTS.items():
-        element.set(attribute, str(sum(1 for _ in element.iter(tag))))
-
-
-def _add_suite(root: ET.Element, run: Run) -> None:
+def _suite(run: Run) -> ET.Element:
     report = run.report
     notices = report.notices + ([f"partial: {report.partial}"] if report.partial else [])
-    suite = _add(root, "testsuite", name=" ".join([run.label, *(f"({notice})" for notice in notices)]))
+    title = " ".join([run.label, *(f"({notice})" for notice in notices)])
+    suite = ET.Element("testsuite", name=printable(title))
     properties = _add(suite, "properties")
     for name, value in {**report.header, "verdict": run.verdict.value}.items():
         _add(properties, "property", name=name, value=value)
@@ -44,10 +56,10 @@ def _add_suite(root: ET.Element, run: Run) -> None:
     for feature, why in run.unmet.items():
         _add(_add_case(suite, f"require.{feature}"), "failure", [why], message=why)
     _add_verdict(suite, run)
-    output = notices + run.notes + [f"Warning: {warning}" for warning in report.warnings]
+    output = notices + report.caveats + run.notes + [f"Warning: {warning}" for warning in report.warnings]
     if output:
         _add(suite, "system-out", output)
-    _set_counts(suite)
+    return suite
 
 
 def _add_case(suite: ET.Element, name: str) -> ET.Element:

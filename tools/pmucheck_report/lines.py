@@ -20,9 +20,14 @@ _LINE = re.compile(
 )
 # Every match of _LINE holds one of these, and they rule out noise many times faster.
 _HINT = re.compile(r'TAP|#|ok |1\.\.|Bail|---|\.\.\.|: (?:"|-?\d+$)')
-_DIGITS_ALIKE = str.maketrans("123456789 ", "0" * 10)
+KERNEL_MESSAGE = re.compile(r"\[ *\d+\.\d{6}\]")
+# A number, a digit that may run into the line, and a month or weekday; and what each may become.
+_CLOCK_PART = re.compile(r"( *\d+(?=\D))|(\d)|([A-Z][a-z]{2}(?= ))|.")
+_CLOCK_FORMS = {1: r" *\d+(?!\d)", 2: r"\d", 3: "[A-Z][a-z]{2}"}
+_LONGEST_PREFIX = 256
 _NARROWEST = 32
 _MOST_SPACES_LOST = 2
+_KINDS_THAT_SHOW_A_CUT = 3
 
 
 def find(line: str) -> re.Match[str] | None:
@@ -31,12 +36,23 @@ def find(line: str) -> re.Match[str] | None:
 
 
 def shape(prefix: str) -> str:
-    """What stays the same in a prefix while its clock runs."""
-    return prefix.translate(_DIGITS_ALIKE)
+    """A regular expression for a prefix, whatever its clock shows."""
+    if len(prefix) > _LONGEST_PREFIX:
+        return ""
+    return _CLOCK_PART.sub(lambda part: _CLOCK_FORMS.get(part.lastindex or 0, re.escape(part[0])), prefix)
 
 
 def without_prefix(line: str, prefix_shape: str) -> str:
-    return line[len(prefix_shape):] if shape(line[:len(prefix_shape)]) == prefix_shape else line
+    prefix = re.match(prefix_shape, line)
+    return line[prefix.end():] if prefix else line
+
+
+def cut_width(lines: Sequence[str]) -> int | None:
+    """The width at which a report's longer lines were cut or folded, if any."""
+    found = [match for match in map(find, lines) if match]
+    width = max(match.endpos for match in found)
+    kinds = {re.sub(r"\d", "", match[0]) for match in found if match.endpos == width}
+    return width if len(kinds) >= _KINDS_THAT_SHOW_A_CUT else None
 
 
 def unfoldings(lines: Sequence[str]) -> Iterator[list[str]]:
@@ -47,19 +63,19 @@ def unfoldings(lines: Sequence[str]) -> Iterator[list[str]]:
     start = find(lines[0])
     prefix = shape(lines[0][:start.start()] if start else "")
     starts = [find(without_prefix(line, prefix)) is not None for line in lines]
-    width = max(len(line) for line, is_start in zip(lines, starts) if is_start)
-    if width < _NARROWEST or all(starts):
+    if all(starts):
         return
     # The prefix is on every piece if it was added after the folding.
     for piece_prefix in dict.fromkeys([prefix, ""]):
         pieces = [without_prefix(line, piece_prefix) for line in lines]
-        for by_word in (False, True):
+        width = max(len(piece) for piece, is_start in zip(pieces, starts) if is_start)
+        for by_word in (False, True) if width >= _NARROWEST else ():
             joined = [[lines[0]]]
-            for previous, line, piece, is_start in zip(lines, lines[1:], pieces[1:], starts[1:]):
+            for previous, line, piece, is_start in zip(pieces, lines[1:], pieces[1:], starts[1:]):
                 room = width - len(previous)
-                most_room = len(piece.partition(" ")[0]) if by_word else _MOST_SPACES_LOST
+                most_room = len(piece.partition(" ")[0]) + 1 if by_word else _MOST_SPACES_LOST
                 is_start = is_start or without_prefix(line, prefix) != piece
-                if is_start or not 0 <= room <= most_room:
+                if is_start or KERNEL_MESSAGE.match(piece) or not 0 <= room <= most_room:
                     joined.append([line])
                 else:
                     joined[-1] += [" " * (1 if by_word else room), piece]

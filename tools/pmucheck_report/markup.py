@@ -45,5 +45,9 @@ def definitions(pairs: Mapping[str, object]) -> Markup | None:
     return tag("dl", *entries) if entries else None
 
 
+def table_row(title: str, cells: Iterable[object], **attributes: object) -> Markup:
+    return tag("tr", tag("th", title, scope="row"), *(tag("td", cell) for cell in cells), **attributes)
+
+
 def section(title: str, *children: object) -> Markup:
     return tag("section", tag("h2", title), *children, id=title.lower())

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import Iterable, Sequence
 
+from .answers import AnswerTally
 from .answers_page import answers_section
 from .capabilities import capabilities
 from .charts import cost_section, histogram_section
 from .fleet import Fleet, gather
 from .fleet_page import render_fleet_page
 from .gate import FINDING_STATUSES, Run, describe_worst
-from .markup import Markup, badge, definitions, join, section, tag
-from .page_parts import check_filter, document, finding_article, finding_text
+from .markup import Markup, badge, definitions, join, section, table_row, tag
+from .page_parts import check_filter, document, finding_text
 
 _NOT_RUN = "not run"
 _UNFINISHED = "unfinished"
@@ -23,11 +24,14 @@ def render_html(runs: Iterable[Run]) -> str:
 
 
 def _side_by_side(runs: Sequence[Run]) -> str:
+    answers = AnswerTally()
+    for run in runs:
+        answers.add(run.report, run.label)
     return document(
         describe_worst(runs),
         tag("header", tag("h1", "pmucheck report"), tag("div", *map(_card, runs), class_="cards")),
-        tag("main", _findings(runs), answers_section(runs), _capabilities(runs), cost_section(runs),
-            histogram_section(runs), _checks(runs), _subject(runs),
+        tag("main", _findings(runs), answers_section(answers, len(runs) > 1), _capabilities(runs),
+            cost_section(runs), histogram_section(runs), _checks(runs), _subject(runs),
             class_="many" if len(runs) > 1 else "one"))
 
 
@@ -35,7 +39,8 @@ def _card(run: Run) -> Markup:
     report = run.report
     about = [report.header.get("cpu", "unknown CPU"),
              f"hypervisor: {report.header.get('hypervisor', 'unknown')}"]
-    remarks = report.problems + run.notes + [f"Warning: {warning}" for warning in report.warnings]
+    remarks = [*report.problems, *report.caveats, *run.notes,
+               *(f"Warning: {warning}" for warning in report.warnings)]
     return tag(
         "div",
         tag("p", badge(run.verdict), " ", join([badge("partial"), " "]) if report.partial else None,
@@ -55,8 +60,9 @@ def _findings(runs: Sequence[Run]) -> Markup:
             key = run.status_of(result), run.report.title_of(result), text
             shared.setdefault(key, []).append(run.label)
     articles = [
-        finding_article(status, title,
-                        tag("p", "On ", ", ".join(labels), class_="quiet") if len(runs) > 1 else None, text)
+        tag("article", tag("h3", badge(status), " ", title),
+            tag("p", "On ", ", ".join(labels), class_="quiet") if len(runs) > 1 else None, text,
+            class_=f"finding {status}")
         for (status, title, text), labels
         in sorted(shared.items(), key=lambda item: FINDING_STATUSES.index(item[0][0]))]
     whole = not any(run.report.problems for run in runs)
@@ -71,12 +77,8 @@ def _table(corner: str, runs: Sequence[Run], rows: Iterable[Markup]) -> Markup:
     return tag("div", table, class_="scroller", tabindex=0, role="region", aria_label=f"{corner} by run")
 
 
-def _row(title: str, cells: Iterable[object], **attributes: object) -> Markup:
-    return tag("tr", tag("th", title, scope="row"), *(tag("td", cell) for cell in cells), **attributes)
-
-
 def _capabilities(runs: Sequence[Run]) -> Markup:
-    rows = [_row(row[0].title, (join([badge(cell.state), tag("small", cell.why)]) for cell in row))
+    rows = [table_row(row[0].title, (join([badge(cell.state), tag("small", cell.why)]) for cell in row))
             for row in zip(*(capabilities(run.report) for run in runs))]
     return section("Capabilities", _table("Tool", runs, rows))
 
@@ -108,7 +110,7 @@ def _checks(runs: Sequence[Run]) -> Markup:
     rows = []
     for title in dict.fromkeys(title for column in columns for title in column):
         statuses, cells = zip(*(column.get(title, not_run) for column in columns))
-        rows.append(_row(title, cells, data_statuses=",".join(sorted(set(statuses)))))
+        rows.append(table_row(title, cells, data_statuses=",".join(sorted(set(statuses)))))
     return section("Checks", check_filter(len(runs) > 1), _table("Check", runs, rows))
 
 
@@ -127,6 +129,6 @@ def _subject(runs: Sequence[Run]) -> Markup:
     rows = []
     for key in dict.fromkeys(key for known in facts for key in known):
         values = [known.get(key, "") for known in facts]
-        rows.append(_row(key, values, class_="differs" if len(set(values)) > 1 else None))
+        rows.append(table_row(key, values, class_="differs" if len(set(values)) > 1 else None))
     legend = tag("p", "Shaded rows differ between runs.", class_="quiet") if len(runs) > 1 else None
     return section("Subject", legend, _table("Property", runs, rows))

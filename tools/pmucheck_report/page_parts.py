@@ -7,7 +7,7 @@ import hashlib
 from pathlib import Path
 
 from .gate import KNOWN
-from .markup import Markup, badge, definitions, join, tag, void
+from .markup import Markup, definitions, join, tag, void
 from .measurements import histograms_of, skid_figures
 from .report import Outcome, Result
 
@@ -35,10 +35,6 @@ def finding_text(result: Result, reason_accepted: str | None) -> Markup:
     charted = {*histograms_of(result), *skid_figures(result)}
     details = {key: value for key, value in result.explanation.items() if key not in charted}
     return join([tag("p", result.message), accepted, definitions(details)])
-
-
-def finding_article(status: str, title: str, *children: object) -> Markup:
-    return tag("article", tag("h3", badge(status), " ", title), *children, class_=f"finding {status}")
 
 
 def check_filter(many: bool) -> Markup:

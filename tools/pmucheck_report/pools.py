@@ -10,6 +10,7 @@ from .gate import Run
 from .report import CoreType, Verdict
 
 _MOST_NEIGHBOURS = 16  # the largest pools, with which the others are compared
+_NOT_OFFERED = {"none", "kind=none", "depth=1"}  # one record is no branch stack
 
 
 @dataclass(eq=False)
@@ -19,6 +20,7 @@ class Pool:
     labels: list[str] = field(default_factory=list)
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     cpus: Counter[str] = field(default_factory=Counter)
+    without_checksum: int = 0  # runs that a changed digit may have put here
     # Set by Pools.ranked()
     number: int = 0
     nearest: Pool | None = None  # the most similar of the larger pools
@@ -35,13 +37,17 @@ class Pool:
         """A few words on what its guests get."""
         return "; ".join(dict.fromkeys(map(_offer, self.core_types)))
 
+    @property
+    def caveat(self) -> str:
+        return f"{self.without_checksum} with no checksum" if self.without_checksum else ""
+
 
 def _offer(core_type: CoreType) -> str:
     pmu = core_type.features.get("pmu", "none").split() or ["none"]
     if pmu == ["none"]:
         return "no PMU"
     extras = [name.upper() for name in ("pebs", "lbr")
-              if not core_type.features.get(name, "none").startswith(("none", "kind=none"))]
+              if _NOT_OFFERED.isdisjoint(core_type.features.get(name, "none").split())]
     extras += ["IBS"] * ("ibs-op=yes" in core_type.features.get("lbr", ""))
     return ", ".join([" ".join(pmu[:2]).replace("=", " "), *extras])
 
@@ -60,6 +66,7 @@ class Pools:
                                              Pool(report.core_types, report.is_model))
         pool.labels.append(run.label)
         pool.verdicts[run.verdict] += 1
+        pool.without_checksum += not report.has_checksum
         pool.cpus[report.header.get("cpu", "unknown CPU")] += 1
         return pool
 

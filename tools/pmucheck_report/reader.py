@@ -86,6 +86,7 @@ class LogReader:
         captured, self._captured, self._room = self._captured, [], 0
         if not captured or not self.reports[-1].damage:
             return
+        chosen = captured
         for guess in lines.unfoldings(captured):
             reader, best = LogReader(self.source, context=self._context), self.reports[-1]
             for line in guess:
@@ -94,8 +95,11 @@ class LogReader:
             if (len(reader.reports) == 1 and len(reader.reports[0].damage) < len(best.damage)
                     and (best.stopped_early or not reader.reports[0].stopped_early)):
                 self.reports[-1] = replace(reader.reports[0], boot=best.boot, model_lines=best.model_lines)
+                chosen = guess
             if not self.reports[-1].damage:
-                break
+                return
+        if width := lines.cut_width(chosen):
+            self.reports[-1].damage.insert(0, f"its lines are cut or folded at {width} columns")
 
     def _read_line(self, line: str) -> None:
         if self._prefix:

@@ -11,6 +11,7 @@ from typing import Iterable, Union
 
 MODEL_SIGNATURE = "pmucheck-ref"
 MODEL_NOTICE = "This run was on the reference model. It says nothing about a real machine."
+NO_CHECKSUM = "This report has no checksum, so a lost or changed digit in it could go unnoticed."
 HOST_FAILURE = "host: "  # after "Bail out! ", where the runner saw the guest's host fail
 EXIT_USAGE = 2
 _CPU_LIMIT = 4096
@@ -103,7 +104,7 @@ class CoreType:
 
     name: str  # "Core (0x40)" or "uniform"
     cpus: str = ""
-    features: dict[str, str] = field(default_factory=dict)  # "pmu", "pebs", "lbr", "sampling", "errata"
+    features: dict[str, str] = field(default_factory=dict)  # "pmu", "pebs", "lbr", "errata"
     cpuid: dict[str, str] = field(default_factory=dict)  # "0x0000000a 0x00" to "eax=..."
     msrs: dict[str, str] = field(default_factory=dict)  # "0x345" to a value or "gp"
 
@@ -161,6 +162,11 @@ class Report:
         host = f"Xen ({xen})" if self.is_xen_on_model else f"KVM (Linux {kernel}, QEMU {qemu})"
         return [f"This run was real {host} on an emulated processor, the reference model. It says nothing "
                 "about a real machine."]
+
+    @property
+    def caveats(self) -> list[str]:
+        """Why a report that seems whole may not be."""
+        return [] if self.has_checksum or self.problems else [NO_CHECKSUM]
 
     @property
     def partial(self) -> str:

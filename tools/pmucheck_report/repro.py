@@ -94,7 +94,7 @@ def render_script(report: Report, result: Result) -> str:
     if why := why_no_script(result):
         lead, command = _command(report, result, script=False)
         raise NoScript(f"no script reproduces {result.name}, since {why}; run this {lead}: {command}")
-    comments = [f"{result.name}: {_outcome(result)}", *report.notices, *report.problems]
+    comments = [f"{result.name}: {_outcome(result)}", *report.notices, *report.problems, *report.caveats]
     lines = [line for comment in comments for line in _wrap(comment, "# ", "# ")]
     return "\n".join([*lines, *map(printable, steps_of(result)), ""])
 
@@ -125,7 +125,7 @@ def render_text(report: Report, result: Result) -> str:
          for line in _wrap(details[key], f"  {key}: ")],
         _wrap(f"pmucheck reports this as {_KINDS[result.outcome]}. It was seen on:"),
         [line for title, value in subject for line in _wrap(value, f"  {title + ':':13}")],
-        _wrap(" ".join([*report.notices, *report.problems])),
+        _wrap(" ".join([*report.notices, *report.problems, *report.caveats])),
         *(_wrap(f"{key.title()}: {details[key]}") for key in ("rule", "impact") if key in details),
         *_how_to_see_it(report, result),
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import deque
 from contextlib import suppress
 from typing import Callable, Iterable, Iterator, Sequence
@@ -61,7 +62,8 @@ def load_runs(path: str, label: str, boot: str, judge: Judge, is_users_label: bo
         warn(f"{source}: showing {len(runs)} of {total} boots, the latest and the worst; --boot N picks one")
     for run in runs:
         own = run.report.header.get("label", "")
-        run.label = label if is_users_label or own in label.lower() else f"{own} ({label})"
+        is_named = not own or re.search(rf"\b{re.escape(own)}\b", label.lower())
+        run.label = label if is_users_label or is_named else f"{own} ({label})"
         if total > 1:
             run.label += f" (boot {run.report.boot} of {total})"
     return runs

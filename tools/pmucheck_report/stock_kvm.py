@@ -36,7 +36,7 @@ BEHAVIOURS = (
     Behaviour("pebs.drain", f"{_NEW} on Sapphire Rapids", "jumps in a period of the PEBS counter"),
     Behaviour("*lbr*", ON_A_BUSY_HOST, "", impact="KVM.* on a busy host"),
     Behaviour("priv.skid.kernel-entry", _ALL, "^PMIs taken in ring 0"),
-    Behaviour("state.halt", "Linux 6.12", "(stopped|frozen), MSR .*observed 0(x0)?$",
+    Behaviour("state.halt", "Linux 6.1 and 6.12", "(stopped|frozen), MSR .*observed 0(x0)?$",
               impact="KVM gives the stack"),
     Behaviour("counter.soak", "Linux 6.12 with QEMU 7.2, across a migration",
               r"MSR 0x(c001020.|1d9|600|3f1|1c8) .*observed 0x0$|(PEBS|LBR) records in a round",

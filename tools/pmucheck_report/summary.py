@@ -52,7 +52,7 @@ def _sections(run: Run, colour: bool) -> list[list[str]]:
     sections += [_answers(report), _costs(report)]
     if (report.core_types or report.results) and not script:
         sections.append(_capabilities(report, colour))
-    closing = report.problems + run.notes + report.notices
+    closing = report.problems + report.caveats + run.notes + report.notices
     if report.stated_verdict is Verdict.NO_PMU and run.verdict is Verdict.NO_PMU:
         closing.append(_NO_PMU_NOTE)
     verdict = highlight([f"Verdict: {run.verdict} ({run.tally})"], run.verdict, colour)

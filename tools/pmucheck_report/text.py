@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from typing import Iterable
+from typing import Iterable, Sequence
 
 WIDTH = 100
 
@@ -50,6 +50,10 @@ def join_sections(sections: Iterable[list[str]]) -> str:
 
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count} {one if count == 1 else many or one + 's'}"
+
+
+def first_few(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    return separator.join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
 
 
 def shortened(text: str, width: int) -> str:
