@@ -64,11 +64,16 @@ def without_leaf_a(data):
     (without_leaf_a(cut_in(REPORT.replace(b"\n", b"\r\n"), "msr.alive")), "damaged.*leaf 0xa is missing"),
     (REPORT.replace(b"msr: 0x345", b"msr: 0x35"), "damaged.*MSR 0x345 is missing"),
     (REPORT[:REPORT.index(b"# msr: 0x345")], "stops before it has described"),
-    (cut_in(resealed(REPORT), "msr.alive").replace(b"0x07300402", b"0x07300403"), "damaged.*checksum"),
+    (cut_in(resealed(REPORT), "msr.alive").replace(b"0x07300402", b"0x06300402"), "damaged.*checksum"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_damage_is_never_replayed(tmp_path, data, cause):
     with pytest.raises(SetupError, match=cause):
         profile_of(tmp_path, data)
+
+
+def test_a_report_without_a_checksum_is_replayed_with_a_warning(tmp_path, capfd):
+    assert profile_of(tmp_path, REPORT) == profile_of(tmp_path, resealed(REPORT))
+    assert capfd.readouterr().err.count("has no checksum") == 1
 
 
 def test_the_report_of_a_run_that_hung_is_replayed(tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 from pmucheck_report import InputError, Report, read_bytes
 from pmucheck_report.files import MAX_LOG_BYTES, read_bounded
 
-from . import cpuid_dump
+from . import console, cpuid_dump
 from .errors import UsageError
 
 PE_OFFSET_FIELD = 0x3C
@@ -34,6 +34,8 @@ def _lines_of_report(report: Report) -> list[str]:
         raise InputError(f"the report is damaged, so it is not replayed: {report.damage[0]}")
     if not report.describes_pmu:
         raise InputError("the report stops before it has described the processor")
+    for caveat in report.caveats:
+        console.say(f"--cpu {report.source}: {caveat}")
     lines = []
     for core_type in report.core_types:
         if len(report.core_types) > 1:
