@@ -3,7 +3,7 @@
 import pytest
 
 from command import run
-from pmucheck_report import read_log, stock_kvm
+from pmucheck_report import read_bytes, read_log, stock_kvm
 from pmucheck_run import host_log
 
 pytestmark = pytest.mark.any_worker
@@ -29,6 +29,15 @@ def test_the_guest_ends_in_a_second_qemu_and_has_seen_the_pause(tmp_path, how):
     assert (done.returncode, report.result(SOAK).outcome) == (NO_PMU, "pass")
     assert report.result(SOAK).details["longest-pause-ms"] >= 1000
     assert "pmucheck: migrated" in (tmp_path / "out/emulator.log").read_text()
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize("how", ["live", "file"])
+def test_the_kept_command_shows_the_report_from_both_qemus(tmp_path, how):
+    run(tmp_path, "--target", "tcg", "--boot", "direct", "--migrate", how, "--only", SOAK, "--set", "soak=3",
+        "--dry-run")
+    report, = read_bytes(run(tmp_path, program=[tmp_path / "out/rerun/command.sh"]).stdout.encode())
+    assert (report.problems, report.result(SOAK).details["pauses"] >= 1) == ([], True)
 
 
 def test_a_migration_that_qemu_refuses_gives_its_reason(tmp_path):

@@ -141,7 +141,7 @@ def test_a_rate_counts_only_the_runs_that_reached_the_check(tmp_path):
 
 def test_a_matrix_gives_one_page_and_the_worst_verdict(tmp_path, qemu, tcg):
     qemu.script("tcg-direct", serial=PASSED, status=0, when={"Haswell,-hle": FAILED})
-    mistyped = tcg("--cpu", "max", "--cpu", "Haswel")
+    mistyped = tcg("--cpu", "max", "--cpu", "Haswel", "--migrate", "--set", "soak=9")
     assert (mistyped.returncode, qemu.calls) == (2, []) and "did you mean Haswell" in mistyped.stderr
 
     done = tcg("--cpu", "Haswell,-hle", "--cpu", "max")
@@ -177,7 +177,7 @@ def test_a_reader_that_has_left_is_told_where_the_reports_are(tmp_path, qemu):
     done = subprocess.run([RUN_SH, *DIRECT], cwd=tmp_path, env=environment(**qemu.env), stdout=writer,
                           stderr=subprocess.PIPE, text=True)
     os.close(writer)
-    assert done.returncode == -signal.SIGPIPE and "the reports are in out" in done.stderr
+    assert done.returncode == -signal.SIGPIPE and "had written is in out" in done.stderr
 
 
 def test_a_file_that_cannot_grow_is_named(tmp_path, qemu, tcg):

@@ -11,7 +11,8 @@ shift
 work=$(mktemp -d) || exit
 trap 'rm -rf "$work"' EXIT
 trap 'wait; exit 143' TERM
-mkfifo "$work/events" "$work/commands"
+commands=$work/monitor.in events=$work/monitor.out
+mkfifo "$commands" "$events"
 exec 5<&0
 
 # The payload announces the soak before it has armed everything.
@@ -80,11 +81,12 @@ migrate() {
     else
         uri="exec:cat >'$work/state'"
     fi
-    exec 3<>"$work/commands"
-    first_qemu "$@" -- -set "chardev.report.logfile=$work/events" -qmp stdio <&3 >"$work/events" &
+    exec 3<>"$commands"
+    first_qemu "$@" -- -set "chardev.report.logfile=$events" -chardev pipe,id=source \
+        -set "chardev.source.path=$work/monitor" -mon chardev=source,mode=control 4>"$events" &
     first=$!
     outcome=
-    follow_migration "$uri" <"$work/events"
+    follow_migration "$uri" <"$events"
     wait "$first"
     status=$?
     if [ "$outcome" != migrated ]; then
@@ -102,9 +104,9 @@ migrate() {
 }
 
 profile() {
-    last_qemu "$@" -set "chardev.report.logfile=$work/events" 4>"$work/events" &
+    last_qemu "$@" -set "chardev.report.logfile=$events" 4>"$events" &
     last=$!
-    if grep -q '# note: soaking' "$work/events"; then
+    if grep -q '# note: soaking' "$events"; then
         sleep $ARMING_SECONDS
         if ! (cd "$work" && eval "$action" </dev/null >&2); then
             kill "$last" && wait "$last"

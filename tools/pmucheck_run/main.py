@@ -35,7 +35,7 @@ def _run(arguments: Namespace) -> int:
                 return series.run(arguments, cells, gates, out)
             return single_run.run(cells[0].arguments, gates, out)
         except BrokenPipeError:
-            console.say(f"standard output was closed early; the reports are in {out}")
+            console.say(f"standard output was closed, which ended the run; what it had written is in {out}")
             raise
 
 

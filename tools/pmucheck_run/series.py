@@ -15,6 +15,7 @@ from pmucheck_report.report import describe_counts
 from pmucheck_report.text import join_sections
 
 from . import console, output, qemu, rates, single_run
+from .during_soak import Disturbed
 from .errors import SetupError, UsageError
 from .matrix import Cell
 from .plan import Plan
@@ -37,8 +38,9 @@ class _Subject:
 
 def _check_cpu(planned: Plan) -> None:
     """QEMU itself refuses an unknown CPU, but only when that cell's turn has come."""
-    if isinstance(planned.machine, (qemu.Qemu, qemu.DirectQemu)) and not planned.target.uses_model:
-        qemu.check_cpu(planned.machine)
+    machine = planned.machine.machine if isinstance(planned.machine, Disturbed) else planned.machine
+    if isinstance(machine, (qemu.Qemu, qemu.DirectQemu)) and not planned.target.uses_model:
+        qemu.check_cpu(machine)
 
 
 def _seeded(arguments: Namespace, number: int) -> Namespace:
