@@ -165,7 +165,7 @@ const char *volume_explain(EFI_STATUS status)
     case EFI_NOT_READY:
     case EFI_NO_RESPONSE:
     case EFI_TIMEOUT:
-        return "the device does not answer";
+        return "the device does not answer, or was removed";
     case EFI_OUT_OF_RESOURCES:
         return "the firmware is out of memory";
     default:
