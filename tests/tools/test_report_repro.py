@@ -33,6 +33,13 @@ def test_the_text_has_the_subject_the_rule_the_steps_and_the_command():
     assert all(len(line) <= 72 for line in text.splitlines() if "run.sh" not in line)
 
 
+@pytest.mark.parametrize("recorded, repeated", [
+    ("--migrate live --qemu newest -- -name 'a b'", " --qemu newest -- -name 'a b'"), ("'cut short", "")])
+def test_the_command_repeats_the_flags_that_bear_on_the_check(recorded, repeated):
+    text = text_for({"hypervisor": "KVMKVMKVM", "host-flags": recorded})
+    assert text.endswith(f"--target kvm --only {CHECK}{repeated}\n")
+
+
 def test_a_machine_that_run_sh_cannot_start_gets_the_shell_command():
     assert "  pmucheck.efi script=repro.txt\n" in text_for({"hypervisor": "none"})
 

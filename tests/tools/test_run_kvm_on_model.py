@@ -76,7 +76,7 @@ def test_each_flag_reaches_its_own_layer(qemu, boot):
 def test_no_output_passes_for_hardware(tmp_path, boot):
     done = boot(PASSED, MEDIATED + STARTED + EXITED.format(0))
     out = tmp_path / "out"
-    added = ("# host-qemu-cpu: host,pmu=on,migratable=no\n"
+    added = ("# host-flags: --qemu QEMU-FILE\n# host-qemu-cpu: host,pmu=on,migratable=no\n"
              "# host-kvm: kernel.nmi_watchdog=1 kvm_amd.enable_mediated_pmu=Y\n# cpu:")
     assert re.sub("# date: .*\n", "", (out / "report.tap").read_text()) == PASSED.replace("# cpu:", added)
     assert host_log.read(out / "host.log").statistics == {"exits": 1234, "io_exits": 5}

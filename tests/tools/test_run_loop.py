@@ -45,8 +45,8 @@ def test_the_saved_report_says_what_was_tested_and_stays_sound(tmp_path, tcg):
     assert tcg("--", "-cpu", "Haswell,pmu=on").returncode == 0
     report, = read_log(tmp_path / "out/report.tap")
     assert not report.problems and re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:]{8}Z", report.header["date"])
-    assert [report.header[f"host-{key}"] for key in ("kernel", "qemu", "qemu-cpu")] == [
-        platform.release(), "1.2.3", "Haswell,pmu=on"]
+    assert [report.header[f"host-{key}"] for key in ("kernel", "qemu", "qemu-cpu", "flags")] == [
+        platform.release(), "1.2.3", "Haswell,pmu=on", "--boot direct -- -cpu Haswell,pmu=on"]
 
 
 def test_kvms_parameters_are_one_word_each(tmp_path):

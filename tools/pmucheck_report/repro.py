@@ -7,6 +7,7 @@ import re
 import shlex
 import textwrap
 
+from .gate import SOAK
 from .report import FINDING_OUTCOMES, InputError, Outcome, Report, Result
 from .text import printable
 from .trace import SCRIPT_CHECK, steps_of, why_no_script
@@ -61,6 +62,16 @@ def _machine_flags(report: Report) -> list[str] | None:
     return ["--target", _TARGETS[header["hypervisor"]], *cpu]
 
 
+def _recorded_flags(report: Report, result: Result) -> list[str]:
+    """Those that run.sh noted in the header. They come last, since they may end with QEMU's arguments."""
+    try:
+        flags = shlex.split(report.header.get("host-flags", ""))
+    except ValueError:
+        return []
+    acts_on_soak = flags[:1] in (["--migrate"], ["--host-perf"])
+    return flags[2:] if acts_on_soak and result.name != SOAK else flags
+
+
 def _command(report: Report, result: Result, script: bool) -> tuple[str, str]:
     """A lead-in, and the narrowest command that runs the script or the check on the same machine."""
     given = report.header.get("options", "").split()
@@ -80,7 +91,9 @@ def _command(report: Report, result: Result, script: bool) -> tuple[str, str]:
     if report.is_kvm_on_model:
         options = [option for option in options if option != "lock-vmx=on"]  # that target sets it itself
     words += [word for option in options for word in ("--set", option)]
-    return "in pmucheck's tree" + ("" if flags else ", with the same --cpu and --fault"), shlex.join(words)
+    recorded = _recorded_flags(report, result)
+    return ("in pmucheck's tree" + ("" if flags or recorded else ", with the same --cpu and --fault"),
+            shlex.join([*words, *recorded]))
 
 
 def _outcome(result: Result) -> str:

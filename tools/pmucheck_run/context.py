@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
+import shlex
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Mapping
@@ -24,10 +25,9 @@ def kvm_parameters(settings: Mapping[str, str]) -> dict[str, str]:
 
 def describe(plan: Plan, launch: Launch) -> dict[str, str]:
     """An emulated host's parameters are not known until it has booted."""
-    found = {"date": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")}
-    command = plan.guest_command if plan.target.has_emulated_host else launch.command
-    if during_soak.is_wrapped(command):
-        found["host-during-soak"], command = during_soak.unwrapped(command)
+    found = {"date": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+             "host-flags": shlex.join(plan.flags)}
+    command = during_soak.unwrapped(plan.guest_command if plan.target.has_emulated_host else launch.command)
     if not plan.target.has_emulated_host:
         found["host-kernel"] = platform.release()
         if launch.is_qemu:

@@ -41,13 +41,9 @@ def command(what: str, script: str, qemu_command: Sequence[str]) -> list[str]:
     return ["sh", script, what, *qemu_command, "--"]
 
 
-def is_wrapped(words: Sequence[str]) -> bool:
-    return len(words) > 1 and Path(words[1]).name == SCRIPT.name
-
-
-def unwrapped(words: Sequence[str]) -> tuple[str, Sequence[str]]:
-    """What is done, in words, and QEMU's own command."""
-    return {"live": "live migration", "file": "save and restore"}.get(words[2], words[2]), words[3:-1]
+def unwrapped(words: Sequence[str]) -> Sequence[str]:
+    """The emulator's own command, whether or not command() has wrapped it."""
+    return words[3:-1] if "sh" in words[:1] else words
 
 
 @dataclass(frozen=True)

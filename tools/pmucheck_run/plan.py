@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+import shlex
 from argparse import Namespace
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Callable, Optional, Sequence, Union
+from typing import Callable, Container, Optional, Sequence, Union
 
 from . import (bochs, boot, catalogue, during_soak, entry_trap, firmware, host_log, inputs, kernel_packages,
                kvm_on_model, layout, model, qemu, qemu_program, script, xen_on_model, xen_packages)
@@ -51,6 +52,7 @@ class Plan:
     limits: Limits
     header: dict[str, str] = field(default_factory=dict)  # for a report, even if the payload never ran
     guest_command: Sequence[str] = ()  # of the QEMU under test, where an emulated host runs it
+    flags: Sequence[str] = ()  # see _machine_flags()
 
 
 def names_file(cpu: str) -> bool:
@@ -243,11 +245,31 @@ def _own_payload(arguments: Namespace) -> list[Path]:
     return [] if arguments.payload else [layout.PAYLOAD]
 
 
+def _machine_flags(target: Target, arguments: Namespace) -> list[str]:
+    """What a reproducer must repeat, and the rest of the header does not tell. A file is not named."""
+    def name(given: Optional[str], ours: Container[str], placeholder: str) -> Optional[str]:
+        return given if not given or given in ours else placeholder
+
+    is_model = target.uses_model and not target.has_emulated_host
+    flags = [
+        # pmucheck-report repro expects these two first.
+        ("--migrate", arguments.migrate), ("--host-perf", shlex.join(arguments.host_perf or ())),
+        ("--cpu", is_model and name(arguments.cpu, catalogue.profiles(), "CPUID-DUMP")),
+        ("--qemu", name(arguments.qemu, [qemu_program.NEWEST], "QEMU-FILE")),
+        ("--xen", name(arguments.xen, xen_packages.SUITES, "XEN-FILE")),
+        ("--boot", arguments.boot), *(("--host-option", word) for word in arguments.host_option),
+        ("--fault", ",".join(arguments.fault)), ("--quirks", ",".join(arguments.quirks)),
+        ("--msrs", arguments.msrs),
+    ]
+    words = [word for flag in flags if flag[1] for word in flag]
+    return [*words, "--", *arguments.extra] if arguments.extra else words
+
+
 def make(target: Target, arguments: Namespace) -> Plan:
     """Also installs and builds what the run needs, but only once the arguments are known to be good."""
     if arguments.payload:
         inputs.check_payload(arguments.payload)
-    planned = target.planner(target, arguments)
+    planned = replace(target.planner(target, arguments), flags=_machine_flags(target, arguments))
     if arguments.script and planned.files:
         return replace(planned, files={**planned.files, script.NAME: arguments.script.contents})
     return planned
