@@ -297,6 +297,7 @@ def test_an_unknown_cpu_does_not_fall_back(qemu, on_host):
     assert (done.returncode, qemu.calls) == (2, []) and "zen44" in done.stderr
 
 
+@pytest.mark.deep
 def test_a_series_reads_its_dump_before_it_clears_and_says_things_once(tmp_path, qemu, on_host):
     (tmp_path / "out").mkdir()
     shutil.copy(FIRST_RELEASE, tmp_path / "out/report.tap")

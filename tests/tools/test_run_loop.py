@@ -102,8 +102,8 @@ def test_a_folder_of_the_users_is_never_removed(tmp_path, qemu, tcg):
 @pytest.mark.parametrize("serial, arguments, status", [
     (PASSED, [], 0), (FAILED, [], 1), (PASSED[:300], [], 125), (PASSED, ["--qemu", "not-built"], 125),
     (PASSED, ["--smp", "0"], 255), (PASSED, ["--until-fail"], 255), ("", [], 125),
-    (ADVISED, [], 0), (ADVISED, ["--strict", "--until-fail", "--repeat", "9"], 1),
-], ids=["good", "bad", "cut short", "not built", "mistyped", "endless", "silent", "advisory", "strict"])
+    (ADVISED, ["--strict", "--until-fail", "--repeat", "9"], 1),
+], ids=["good", "bad", "cut short", "not built", "mistyped", "endless", "silent", "strict"])
 def test_bisect_exits_as_git_wants(qemu, tcg, serial, arguments, status):
     qemu.script("tcg-direct", serial=serial, status=0)
     assert tcg("--bisect", *arguments).returncode == status

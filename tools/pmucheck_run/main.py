@@ -39,7 +39,7 @@ def _run(arguments: Namespace) -> int:
             raise
 
 
-def _obey(argv: list[str]) -> int:
+def _dispatch(argv: list[str]) -> int:
     if sys.stdout is None:
         raise UsageError("standard output is closed; send it to /dev/null to discard it")
     arguments = cli.parse(argv)
@@ -67,7 +67,7 @@ def main(argv: list[str]) -> int:
     sys.stderr = sys.stderr or open(os.devnull, "w")
     bisecting = "--bisect" in argv  # even if the rest cannot be parsed
     try:
-        status = _obey(argv)
+        status = _dispatch(argv)
     except KeyboardInterrupt:
         status = Verdict.INCOMPLETE.exit_code
     except BrokenPipeError:

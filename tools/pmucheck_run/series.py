@@ -14,7 +14,7 @@ from pmucheck_report.gate import worst_verdict
 from pmucheck_report.report import describe_counts
 from pmucheck_report.text import join_sections
 
-from . import console, output, qemu, rates, single_run
+from . import console, output, qemu, rates, single_run, targets
 from .during_soak import Disturbed
 from .errors import SetupError, UsageError
 from .matrix import Cell
@@ -89,7 +89,7 @@ def _run_rounds(arguments: Namespace, subjects: Sequence[_Subject], gates: Gates
 
 def run(arguments: Namespace, cells: Sequence[Cell], gates: Gates, out: Path) -> int:
     for cell in cells:
-        single_run.on_best_target(cell.arguments, _check_cpu)
+        targets.on_best(cell.arguments, _check_cpu)
     output.clear(out)
     subjects = [_Subject(cell) for cell in cells]
     with suppress(KeyboardInterrupt):  # main() ends by the signal, once what was finished has been shown

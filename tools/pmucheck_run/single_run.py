@@ -1,4 +1,4 @@
-"""One run: chooses the target, boots it, and judges and shows what came back."""
+"""One run: boots the target, and judges and shows what came back."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ import sys
 from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Optional, Sequence, TypeVar
+from typing import Optional, Sequence
 
 from pmucheck_report import KnownFailure, Report, Run, Verdict, judge, render_summary
 from pmucheck_report.report import HOST_FAILURE
 
-from . import catalogue, console, host, host_log, option_check, output, plan, rerun, session, targets
+from . import console, host_log, option_check, output, plan, rerun, session, targets
 from .boot import EMULATOR_LOG, SERIAL_LOG
-from .errors import SetupError, UsageError, unknown_name
+from .errors import SetupError
 from .layout import COMMAND
 from .plan import Plan, Target
 from .session import Session
@@ -23,12 +23,6 @@ from .supervisor import KVM_FAILURE, Ending
 DIAGNOSTIC_LINES = 8
 MODEL_NOTICE_AT_START = "The model is software: its result says nothing about this machine."
 KVM_ON_MODEL_HINT = f"`{COMMAND} --target kvm-on-model` tests a kernel's real KVM without a PMU."
-
-T = TypeVar("T")
-
-
-class KvmCannotRun(SetupError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -45,11 +39,11 @@ class Booted:
     fallback: Optional[str]  # why KVM was given up for the model
 
     @property
-    def must_be_red(self) -> bool:
+    def fails_in_ci(self) -> bool:
         return self.fallback is not None and bool(os.environ.get("CI"))
 
 
-def _refuse_false_start(target: Target, done: Session) -> None:
+def _refuse_if_never_started(target: Target, done: Session) -> None:
     """Tells a run that never began from one that went wrong."""
     if done.model_errors and not (done.report and done.report.core_types):
         raise SetupError(f"the model refused the run: {done.model_errors[0]}")
@@ -62,35 +56,9 @@ def _refuse_false_start(target: Target, done: Session) -> None:
     if target.uses_host_kvm and (end.ending is not Ending.EXITED or "kvm" in said.lower()):
         failure = KVM_FAILURE.search(end.diagnostics)
         cause = failure[0] if failure else said or f"no word in {end.seconds:.0f} s (--timeout waits longer)"
-        raise KvmCannotRun(f"KVM cannot run the firmware: {cause}")
+        raise targets.KvmCannotRun(f"KVM cannot run the firmware: {cause}")
     if end.ending is Ending.EXITED and end.status:
         raise SetupError(f"the emulator did not start:\n{said}")
-
-
-def _check_kvm(named: bool) -> None:
-    kvm = host.examine()
-    obstacle = kvm.unusable or (None if named else kvm.no_pmu)
-    if obstacle:
-        raise KvmCannotRun(obstacle)
-    for warning in filter(None, [kvm.no_pmu, *kvm.warnings]):
-        console.say_once(f"warning: {warning}")
-
-
-def on_best_target(arguments: Namespace, action: Callable[[Plan], T]) -> tuple[T, Optional[str]]:
-    """Also returns why KVM was given up for the model, if it was."""
-    target = targets.named(arguments)
-    try:
-        if target is None or target.uses_host_kvm:
-            _check_kvm(named=target is not None)
-        return action(plan.make(target or targets.KVM, arguments)), None
-    except KvmCannotRun as obstacle:
-        if target is None and arguments.cpu:
-            no_profile = unknown_name("profile", arguments.cpu, catalogue.profiles())
-            raise UsageError(f"{no_profile}\nNor can it be tried as a CPU of KVM: {obstacle}") from obstacle
-        if target is not None or arguments.bisect:
-            raise
-        console.say_once(f"cannot test this machine: {obstacle}\nFalling back to the reference model.")
-        return action(plan.make(targets.MODEL, arguments)), str(obstacle)
 
 
 def boot(arguments: Namespace, out: Path, before: Optional[Booted] = None) -> Booted:
@@ -104,14 +72,14 @@ def boot(arguments: Namespace, out: Path, before: Optional[Booted] = None) -> Bo
             notice = f"\n{MODEL_NOTICE_AT_START}" if planned.target.uses_model else ""
             console.say(f"booting {planned.title}{notice}")
         done = (session.run_under_gdb if arguments.gdb else session.run)(planned, out, view)
-        _refuse_false_start(planned.target, done)
+        _refuse_if_never_started(planned.target, done)
         if done.host and done.report is None and done.host.obstacle:
             raise SetupError(f"{done.host.obstacle}\nSee {out / host_log.NAME}.")
         return planned, done
 
     if before:
         return Booted(*carry_out(plan.make(before.plan.target, arguments)), before.fallback)
-    booted, fallback = on_best_target(arguments, carry_out)
+    booted, fallback = targets.on_best(arguments, carry_out)
     return Booted(*booted, fallback)
 
 
@@ -148,7 +116,7 @@ def judged(booted: Booted, gates: Gates) -> Run:
     unstarted = Report(planned.title, boot=0, header=planned.header,
                        bail_out=done.host_failure and HOST_FAILURE + done.host_failure)
     run = judge(done.report or unstarted, gates.baseline, gates.required, planned.title, gates.strict)
-    if booted.must_be_red:
+    if booted.fails_in_ci:
         run.verdict = Verdict.NO_PMU
         run.unmet["kvm"] = f"{booted.fallback}. CI is set, so the model's result does not count."
     return run
@@ -177,7 +145,7 @@ def dry_run(arguments: Namespace, out: Path) -> None:
         rerun.remove(out)
         console.show(rerun.script(planned, rerun.prepare(planned, out), out))
 
-    on_best_target(arguments, keep)
+    targets.on_best(arguments, keep)
     console.say(f"nothing was booted; {out / rerun.FOLDER / rerun.SCRIPT} runs this command")
 
 
@@ -185,7 +153,7 @@ def run(arguments: Namespace, gates: Gates, out: Path) -> int:
     booted = boot(arguments, out)
     if arguments.payload and booted.session.report is None:
         status = _status_of_other_program(booted.plan.target, booted.session)
-        return Verdict.NO_PMU.exit_code if booted.must_be_red else status
+        return Verdict.NO_PMU.exit_code if booted.fails_in_ci else status
     result = judged(booted, gates)
     output.write_reports(out, [result])
     say_remarks(booted.session, result, out)

@@ -1,14 +1,14 @@
-"""The table of targets, and which of them a command line asks for."""
+"""The table of targets, and which of them a run gets."""
 
 from __future__ import annotations
 
 from argparse import Namespace
-from typing import Optional
+from typing import Callable, Optional, TypeVar
 
-from . import catalogue, plan
-from .errors import UsageError
+from . import catalogue, console, host, plan
+from .errors import SetupError, UsageError, unknown_name
 from .host_log import HostLog
-from .plan import Target
+from .plan import Plan, Target
 from .xen_log import XenLog
 
 _MODEL_FLAGS = ("--fault", "--quirks", "--msrs")
@@ -32,6 +32,12 @@ BOCHS = Target("bochs", plan.on_bochs, 300, _UEFI_FLAGS, setup_job="bochs",
 MODEL = Target("model", plan.on_model, 180, (*_UEFI_FLAGS, *_MODEL_FLAGS, _GDB), uses_model=True,
                prints_after_verdict=True)
 TARGETS = {target.name: target for target in (KVM, KVM_ON_MODEL, XEN_ON_MODEL, TCG, BOCHS, MODEL)}
+
+T = TypeVar("T")
+
+
+class KvmCannotRun(SetupError):
+    pass
 
 
 def given(arguments: Namespace, flags: tuple[str, ...]) -> list[str]:
@@ -69,3 +75,29 @@ def named(arguments: Namespace) -> Optional[Target]:
     if arguments.boot == "direct" and arguments.firmware and not target.has_emulated_host:
         raise UsageError("--boot direct uses no --firmware; `-- -bios FILE` gives QEMU another BIOS")
     return target
+
+
+def _check_kvm(is_named: bool) -> None:
+    kvm = host.examine()
+    obstacle = kvm.unusable or (None if is_named else kvm.no_pmu)
+    if obstacle:
+        raise KvmCannotRun(obstacle)
+    for warning in filter(None, [kvm.no_pmu, *kvm.warnings]):
+        console.say_once(f"warning: {warning}")
+
+
+def on_best(arguments: Namespace, action: Callable[[Plan], T]) -> tuple[T, Optional[str]]:
+    """Also returns why KVM was given up for the model, if it was."""
+    target = named(arguments)
+    try:
+        if target is None or target.uses_host_kvm:
+            _check_kvm(is_named=target is not None)
+        return action(plan.make(target or KVM, arguments)), None
+    except KvmCannotRun as obstacle:
+        if target is None and arguments.cpu:
+            no_profile = unknown_name("profile", arguments.cpu, catalogue.profiles())
+            raise UsageError(f"{no_profile}\nNor can it be tried as a CPU of KVM: {obstacle}") from obstacle
+        if target is not None or arguments.bisect:
+            raise
+        console.say_once(f"cannot test this machine: {obstacle}\nFalling back to the reference model.")
+        return action(plan.make(MODEL, arguments)), str(obstacle)
