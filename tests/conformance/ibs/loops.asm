@@ -267,13 +267,20 @@ begin_loop ibs_burst
 end_loop
 
 ; It needs no memory but the stack, and lies within one page, so it can run at any alias.
+%macro calls 0
+%%loop:
+    call %%leaf
+    dec rdi
+    jnz %%loop
+%%leaf:
+    rep ret
+%endmacro
+
 align 16
 public ibs_calls
-    call .leaf
-    dec rdi
-    jnz ibs_calls
-.leaf:
-    rep ret
+    calls
+    times PAGE_SIZE - ($ - ibs_calls) int3
+    calls ; for loops_map_large()
 
 ; It lies within one fetch block, and so within one page.
 align 32

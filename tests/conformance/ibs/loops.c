@@ -160,6 +160,12 @@ static void unmap_large(void)
 bool loops_map_large(enum page_shift shift)
 {
     uint64_t target = (uintptr_t)ibs_calls;
+
+    /* An address that has lost its offset looks right in the first 4 KiB, so the copy in the next serves
+     * there. */
+    if (!(target & BITS(PAGE_2M - 1, PAGE_4K)))
+        target += PAGE_SIZE;
+
     bool uniform = mtrr_is_uniform(target & ~bits_mask(shift), BIT(shift));
 
     /* The page takes the strictest type, so the part of it that is read must have that type elsewhere too. */
