@@ -135,6 +135,9 @@ static enum msr_result write_msr(struct cpu *cpu, uint32_t index, uint64_t value
         state->debugctl_is_stale = (value & DEBUGCTL_LBR) && ++state->enables % STALE_WRITE_PERIOD == 0;
     if (fault(LBR_SELECT_EMPTIES_STACK) && index == MSR_LBR_SELECT)
         legacy_forget(legacy_of(cpu));
+    if (fault(ARCH_LBR_ENABLE_EMPTIES_STACK) && index == MSR_LBR_CTL &&
+        (value & ~*lbr_ctl_of(cpu) & LBR_CTL_ENABLE))
+        architectural_lbr_empty(cpu);
     if (index == MSR_LASTBRANCH_FROM)
         state->stays_frozen = false;
     if (fault(QEMU_BTS_CLAIMED) && index == MSR_DEBUGCTL && (value & (DEBUGCTL_BTS | DEBUGCTL_BTINT)))

@@ -9,6 +9,7 @@ static bool is_refused(uint32_t index, uint64_t value)
     bool cfg_c = index >= IA32_PMC_GP0_CFG_C;
 
     return (fault(KVM_PEBS_CAPS_NOT_REFRESHED) && index == IA32_PEBS_ENABLE && value) ||
+           (fault(PEBS_LBR_GROUP_REFUSED) && index == IA32_PEBS_DATA_CFG && (value & DATA_LBR)) ||
            (fault(PEBS_LARGE_BUFFER_REFUSED) && index == IA32_PEBS_BASE && bits_field(value, 3, 0) > 1) ||
            (fault(PEBS_YMM_GROUP_REFUSED) && cfg_c && (value & CFG_YMMH)) ||
            (fault(PEBS_SNAPSHOT_BIT_REFUSED) && cfg_c && (value & CFG_ALLOW_IN_RECORD));

@@ -67,6 +67,7 @@ static void reset(struct cpu *cpu)
         /* Registers that are missing, or that should be. */
         {fault(FULL_WIDTH_ALIAS_MISSING), MISSING, full_width},
         {fault(CAPABILITIES_MISSING), MISSING, {MSR_PERF_CAPABILITIES, 1}},
+        {fault(MISC_ENABLE_MISSING), MISSING, {MSR_MISC_ENABLE, 1}},
         {fault(LAST_FIXED_COUNTER_MISSING), MISSING, {MSR_FIXED_CTR + 2, 1}},
         {fault(STATUS_SET_MISSING), MISSING, {identity->amd ? MSR_AMD_STATUS_SET : MSR_STATUS_SET, 1}},
         {fault(HYBRID_VPMU), SOMETIMES_MISSING, {MSR_FULL_WIDTH_PMC + 6, 2}},

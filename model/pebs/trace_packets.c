@@ -69,13 +69,13 @@ static void emit_noise(struct cpu *cpu)
 /* Items past the 32nd go into a block of the next type. */
 static void emit_group(struct cpu *cpu, const struct group *group)
 {
-    unsigned count = group->size / sizeof(uint64_t);
+    unsigned most = ITEMS_PER_BLOCK - (fault(PEBS_PT_WHOLE_LBR_ENTRIES) && group->type == BLOCK_LBR ? 2 : 0);
+    unsigned count = min_u64(group->size / sizeof(uint64_t), 3 * most);
 
-    for (unsigned first = 0; first < count; first += ITEMS_PER_BLOCK) {
-        unsigned items = min_u64(count - first, ITEMS_PER_BLOCK);
+    for (unsigned first = 0; first < count; first += most) {
+        unsigned items = min_u64(count - first, most);
 
-        emit(cpu, PACKET_BBP, 2, group->type + (fault(PEBS_PT_ONE_LBR_BLOCK) ? 0 : first / ITEMS_PER_BLOCK),
-             1);
+        emit(cpu, PACKET_BBP, 2, group->type + (fault(PEBS_PT_ONE_LBR_BLOCK) ? 0 : first / most), 1);
         for (unsigned i = 0; i < items; i++) {
             unsigned id = quirk(PEBS_PT_ANY_ORDER) ? items - 1 - i : i;
 

@@ -8,12 +8,6 @@ from pmucheck_run import catalogue
 CONFORMANCE = ROOT / "tests/conformance"
 SOURCES = {path.relative_to(CONFORMANCE): path.read_text() for path in sorted(CONFORMANCE.glob("*/**/*.*"))}
 MODEL_TEST = re.compile(r"(?:\.|->)(?:family|model|uarch)\b(?!-)|\bUARCH_|\bidentity_is_")
-# These can fail, but only in a way that no row of the fault matrix provokes.
-FAILS_WITHOUT_A_ROW = {
-    "enum.misc-enable": "reading MISC_ENABLE faults",
-    "msr.debugctl.btf": "on bare metal",
-    "msr.pebs-data-cfg": "a group's bit does not hold",
-}
 
 
 def test_a_group_includes_only_itself_and_support():
@@ -38,5 +32,4 @@ def test_a_check_is_advisory_only_unless_something_fails_it():
     can_fail = {row[0] for row in rows if row[4] == "fail"}
     failed = {check for fault in catalogue.faults().values()
               for check, outcome in fault.outcomes if outcome == "fail"}
-    assert failed - can_fail == set()
-    assert can_fail - failed == set(FAILS_WITHOUT_A_ROW)
+    assert failed == can_fail

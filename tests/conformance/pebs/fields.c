@@ -4,6 +4,12 @@
 #include "lib/x86/xstate.h"
 #include "tests/conformance/pebs/lbr_state.h"
 
+/*
+ * In the trace, perf's decoder starts each block of 32 items with a new entry, and ours lets an entry run on
+ * into the next block. No recording says which is right, and they agree on these.
+ */
+#define ENTRIES_IN_FIRST_BLOCK 10
+
 static uint64_t slots[2 * LOOP_SLOTS];
 
 static bool sample(const struct pmu *pmu, struct sampler *sampler, bool via_trace)
@@ -141,21 +147,23 @@ void fields_expect_branches(const struct pmu *pmu, const struct lbr *lbr, bool v
     struct window recorder = lbr_prepare(lbr, &(struct lbr_config){0});
     struct sampler sampler = sampler_of(pmu, 1);
     struct pebs_record record;
-    enum strength strength = pebs_strength(pmu);
 
     sampler.setup = (struct pebs_setup){.groups = PEBS_GROUP_XMM | PEBS_GROUP_LBR, .branches = lbr->depth};
     sampler.recorder = &recorder;
     lbr_state_plant(pmu);
     if (!sample(pmu, &sampler, via_trace) || !sampler_next(&sampler, &record))
         return;
-    expect_count(strength, lbr->depth, lbr->depth, record.branch_count, "entries in the LBR group");
-    for (unsigned i = 0; i < record.branch_count && !result_findings(); i++) {
+    for (unsigned i = 0; i < min_u64(record.branch_count, lbr->depth) && !result_findings(); i++) {
+        enum strength strength = via_trace && i >= ENTRIES_IN_FIRST_BLOCK ? ADVISED : pebs_strength(pmu);
+
         sampler_expect_field(strength, &sampler, "a branch's source",
                              loop_address(sampler.loop, loop_length(sampler.loop) - 1),
                              record.branches[i].from);
         sampler_expect_field(strength, &sampler, "a branch's target", loop_address(sampler.loop, 0),
                              record.branches[i].to);
     }
+    expect_count(via_trace && record.branch_count >= ENTRIES_IN_FIRST_BLOCK ? ADVISED : pebs_strength(pmu),
+                 lbr->depth, lbr->depth, record.branch_count, "entries in the LBR group");
     if (!result_findings())
         expect_branch_information(lbr, record.branches);
     if (record.lbr_state && lbr->kind == LBR_ARCHITECTURAL)
