@@ -49,8 +49,6 @@ def assert_documented(report, cpu):
     assert report.problems == []
     assert (named(report, "fail"), named(report, "advisory") - BY_CHANCE) == DOCUMENTED[cpu]
     assert [finding.name for finding in report.findings if finding.seen_in == stock_xen.NOT_SEEN] == []
-    for name in named(report, "fail"):
-        assert report.result(name).details["impact"].startswith("Known of Xen")
     assert named(report, "pass") >= MUST_PASS
     assert {result.name for result in report.results
             if result.outcome == "skip" and result.message.endswith(" failed")} <= NEED_TRAPS_COUNTED

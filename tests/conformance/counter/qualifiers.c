@@ -1,7 +1,6 @@
 /* The selector bits that change how an event is counted: CMASK, INV, edge detection and the TSX filters. */
 #include "lib/x86/msr.h"
 #include "tests/conformance/support/counting.h"
-#include "tests/conformance/support/known_of_xen.h"
 
 #define ITERATIONS 100
 
@@ -113,10 +112,6 @@ static void tsx(const struct pmu *pmu)
                                          "KVM lost the events of such a counter until 2017.";
 
     result_skip_if_no_cases("no general counter counts instructions");
-    known_of_xen_if(
-        pmu, msr_write(counter_control_msr(pmu, bits_next(pmu->general, 0)), EVTSEL_IN_TX) == VECTOR_GP,
-        KNOWN_OF_XEN
-        "it offers TSX, but core2_vpmu_do_wrmsr() refuses IN_TX and IN_TXCP. perf's tx-cycles and rr take a #GP.");
     for_each_bit (counter, general_counters(pmu, EVENT_INSTRUCTIONS)) {
         expect_qualified(pmu, REQUIRED, counter, EVENT_INSTRUCTIONS, EVTSEL_IN_TX, (struct range){0, MARGIN});
         if (pmu->rtm)

@@ -1,7 +1,6 @@
 /* Instructions that a hypervisor carries out itself. The processor does not count them, so it must. */
 #include "tests/conformance/support/traps.h"
 #include "lib/x86/interrupt.h"
-#include "tests/conformance/support/known_of_xen.h"
 #include "tests/conformance/support/observed.h"
 
 #define ITERATIONS         16
@@ -36,12 +35,6 @@ static void expect_trap_counted(const struct pmu *pmu, unsigned counter, enum ev
 
     observed_update(pmu)->traps_overcount |= count.observed > count.allowed.most && !excused;
     result_set_impact(known_impact(event, trap->workload, count));
-    known_of_xen_if(
-        pmu,
-        count.observed < count.allowed.least &&
-            count.observed + ITERATIONS * trap->workload->traps >= count.allowed.least,
-        KNOWN_OF_XEN
-        "it counts no instruction that it emulates, so a guest counts fewer than bare metal does.");
     expect_count(excused ? ADVISED : REQUIRED, count.allowed.least, count.allowed.most, count.observed,
                  "%s on " COUNTER_FORMAT " over %u iterations of a loop with %s", counter_event_name(event),
                  COUNTER_NAME(counter), ITERATIONS, trap->name);

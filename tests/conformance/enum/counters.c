@@ -1,7 +1,6 @@
 /* Whether CPUID's account of the counters makes sense in itself. */
 #include "lib/runner/result.h"
 #include "pmu/cpu/pmu.h"
-#include "tests/conformance/support/known_of_xen.h"
 #include "tests/conformance/support/needs.h"
 
 /* A write sets 32 bits, and an MSR has 64. */
@@ -30,10 +29,7 @@ static void leaf_a(const struct pmu *pmu)
         expect_count(REQUIRED, 0, 16, bits_field(leaf.edx, 4, 0), "fixed counters in leaf 0xA");
     else
         expect_count(ADVISED, 0, 0, bits_field(leaf.edx, 4, 0), "fixed counters in leaf 0xA, with version 1");
-    known_of_xen_if(
-        pmu, pmu->version == 3,
-        KNOWN_OF_XEN
-        "guest_cpuid() lowers the version to 3, and leaves the host's bitmap. Software that goes by the version ignores it.");
+    result_set_impact("Software that goes by the version ignores it.");
     if (pmu->version < 5)
         expect_value(ADVISED, 0, leaf.ecx, "the fixed-counter bitmap, below version 5");
 }

@@ -1,7 +1,6 @@
 /* Registers that the enumeration rules out. On silicon they are only read: they may be something else. */
 #include "lib/x86/msr.h"
 #include "pmu/counter/counter.h"
-#include "tests/conformance/support/known_of_xen.h"
 #include "tests/conformance/support/msr_probe.h"
 #include "tests/conformance/support/needs.h"
 #include "tests/conformance/support/reserved.h"
@@ -34,10 +33,7 @@ static void expect_absent(const struct pmu *pmu, const char *name, uint32_t inde
 {
     bool guest = pmu->identity.virtual_machine, stub = guest && is_stub(index);
 
-    known_of_xen_if(pmu, stub && index <= MSR_PMC(7),
-                    KNOWN_OF_XEN
-                    "core2_vpmu_do_rdmsr() answers 0 for PMC4 to PMC7. Only software that probes "
-                    "for counters is misled.");
+    result_set_impact(stub ? "Software that probes for counters is misled." : NULL);
     probe_absent(guest && !stub ? REQUIRED : ADVISED, name, index);
     result_set_impact(NULL);
 }
@@ -60,10 +56,8 @@ static void intel_absent(const struct pmu *pmu)
     }
     if (!pmu->identity.virtual_machine)
         return;
-    known_of_xen_if(pmu, true, KNOWN_OF_XEN "it hides PDCM, but passes the full-width aliases through.");
     if (!pmu->full_width)
         probe_absent(ADVISED, "A_PMC", MSR_A_PMC(0));
-    result_set_impact(NULL);
     if (!pmu->global_control)
         probe_absent(ADVISED, "GLOBAL_CTRL", MSR_PERF_GLOBAL_CTRL);
     probe_absent(ADVISED, "AMD's PerfCntrGlobalCtl", MSR_AMD_GLOBAL_CTL);
@@ -84,10 +78,7 @@ static void amd_absent(const struct pmu *pmu)
     probe_absent(ADVISED, "Intel's GLOBAL_OVF_CTRL", MSR_PERF_GLOBAL_STATUS_RESET);
     probe_absent(ADVISED, "Intel's FIXED_CTR_CTRL", MSR_FIXED_CTR_CTRL);
     if (!pmu->core_extension) {
-        known_of_xen_if(pmu, true,
-                        KNOWN_OF_XEN
-                        "it hides PerfCtrExtCore, but serves all six counters. A guest that goes "
-                        "by CPUID gets four.");
+        result_set_impact("A guest that goes by CPUID gets four of the six counters.");
         probe_absent(ADVISED, "PERF_CTL", MSR_AMD_CORE_CTL(0));
         probe_absent(ADVISED, "PERF_CTR", MSR_AMD_CORE_CTR(5));
         result_set_impact(NULL);

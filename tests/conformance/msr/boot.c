@@ -2,7 +2,6 @@
 #include "lib/runner/result.h"
 #include "lib/x86/msr.h"
 #include "pmu/counter/counter.h"
-#include "tests/conformance/support/known_of_xen.h"
 #include "tests/conformance/support/needs.h"
 #include "tests/conformance/support/reserved.h"
 
@@ -62,10 +61,6 @@ static void global_control(const struct pmu *pmu)
     if (!value)
         result_set_impact(
             "Software that knows only the selectors counts nothing (Linux de120e1d692d). A VMM that loads 0 at reset undoes that fix.");
-    known_of_xen_if(
-        pmu, !value,
-        KNOWN_OF_XEN
-        "core2_vpmu_alloc_resource() starts it at 0. Software that knows only the selectors counts nothing.");
     /* Real firmware may enable any counter here. */
     if (pmu->identity.virtual_machine && !held_counters(pmu) &&
         (value || !pmu->errata.global_ctrl_may_start_clear))

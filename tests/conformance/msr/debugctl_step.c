@@ -1,7 +1,6 @@
 /* DEBUGCTL.BTF: single-stepping by branches, through a workload whose branches are known. */
 #include "lib/x86/interrupt.h"
 #include "lib/x86/msr.h"
-#include "tests/conformance/support/known_of_xen.h"
 #include "tests/conformance/support/needs.h"
 #include "tests/conformance/support/recording.h"
 
@@ -60,10 +59,6 @@ static void step_by_branches(const struct pmu *pmu)
         stepping = (struct stepping){.amd = pmu->kind == PMU_AMD};
         window_run(&window, workload_stepped_chain, 1, NULL);
     } while (retry_until(&retry, stepping.right > BRANCH_TRAPS));
-    known_of_xen_if(
-        pmu, !stepping.amd && stepping.right >= BRANCH_TRAPS && stepping.btf_stayed,
-        KNOWN_OF_XEN
-        "vmx_inject_event() clears only DEBUGCTL.LBR at a #DB. A debugger that goes on to single-step stops only at branches.");
     if (expect_count(debug_strength(pmu), BRANCH_TRAPS, BRANCH_TRAPS, min_u64(stepping.right, BRANCH_TRAPS),
                      "taken branches in a row that trapped at their target, with no other trap between") &&
         expect_that(debug_strength(pmu), !stepping.btf_stayed, "clear", "set", "BTF in the #DB handler"))

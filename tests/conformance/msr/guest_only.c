@@ -3,17 +3,13 @@
  * selector. Xen does, and lets the guest read the result. Every other check leaves that bit out of its
  * comparisons.
  */
+#include "lib/runner/result.h"
 #include "lib/x86/msr.h"
 #include "pmu/counter/counter.h"
-#include "tests/conformance/support/known_of_xen.h"
 #include "tests/conformance/support/needs.h"
 
 static void guest_only(const struct pmu *pmu)
 {
-    known_of_xen_if(pmu, true,
-                    KNOWN_OF_XEN
-                    "amd_vpmu_do_wrmsr() sets the bit, and reads return the hardware's value. Only "
-                    "software that compares a selector with what it wrote is misled.");
     for_each_bit (counter, pmu->general) {
         uint32_t selector = counter_control_msr(pmu, counter);
 

@@ -1,7 +1,6 @@
 /* An overflow interrupts, in the way that LVTPC says and in no other. */
 #include "lib/x86/apic.h"
 #include "lib/x86/instructions.h"
-#include "tests/conformance/support/known_of_xen.h"
 #include "tests/conformance/support/observed.h"
 #include "tests/conformance/support/overflow.h"
 
@@ -162,10 +161,10 @@ static void note_lvtpc(struct interrupt_frame *frame)
         seen.lvtpc = apic_read(APIC_LVTPC);
 }
 
-/* Each of KVM's two defects here showed as the mask bit alone being wrong, in a handler that did run. */
+/* Each of KVM's two defects here showed as the mask bit alone being wrong, and acting as it read. */
 static const char *masking_impact(bool masks, uint32_t wrong_bits)
 {
-    if (wrong_bits != APIC_LVT_MASKED)
+    if (wrong_bits != APIC_LVT_MASKED || masks != (seen.log->count > 1))
         return NULL;
     return masks ? "PMIs arrive while the last is still being handled, as unknown NMIs. "
                    "Fixed in KVM by Linux commit a16eb25b09c0."
@@ -198,10 +197,6 @@ static void expect_masking(const struct pmu *pmu, enum pmi_delivery delivery)
     } while (retry_until(&retry, seen.lvtpc == expected && range_holds(pmis, seen.log->count)));
     observed_update(pmu)->one_pmi_only |= !masks && certain && (seen.lvtpc & APIC_LVT_MASKED);
     result_set_impact(masking_impact(masks, expected ^ seen.lvtpc));
-    known_of_xen_if(
-        pmu, masks && (expected ^ seen.lvtpc) == APIC_LVT_MASKED,
-        KNOWN_OF_XEN
-        "vpmu_do_interrupt() leaves the guest's entry unmasked while the real one is masked. A handler that trusts what it reads gets one PMI and then none.");
     expect_value(strength, expected, seen.lvtpc, "LVTPC in the handler of a PMI");
     expect_count(strength, pmis.least, pmis.most, seen.log->count,
                  "PMIs from two overflows, with LVTPC left alone between them");

@@ -1,5 +1,4 @@
 /* The status bits that an overflow sets, for one counter and for all at once. */
-#include "tests/conformance/support/known_of_xen.h"
 #include "tests/conformance/support/overflow.h"
 #include "tests/conformance/support/starved.h"
 
@@ -25,13 +24,9 @@ static void expect_status(const struct pmu *pmu, unsigned counter, enum signal s
         pmi_disarm();
         status = counter_status(pmu) & pmu->counters;
     } while (retry_again(&retry, status == BIT(counter) ? ATTEMPT_RIGHT : ATTEMPT_WRONG));
-    known_of_xen_if(pmu, signal != PMI_DELIVERED && !status,
-                    KNOWN_OF_XEN "the guest reads a copy of the status that only core2_vpmu_do_interrupt() "
-                                 "updates. Software that polls it misses wraps.");
     expect_value(REQUIRED, BIT(counter), status,
                  "the global status after an overflow of " COUNTER_FORMAT " %s", COUNTER_NAME(counter),
                  words[signal]);
-    result_set_impact(NULL);
     counter_clear_status(pmu, status);
     expect_value(REQUIRED, 0, counter_status(pmu) & pmu->counters,
                  "the global status after %#lx was acknowledged", status);

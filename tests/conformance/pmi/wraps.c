@@ -1,6 +1,5 @@
 /* A wrap must overflow wherever it lands: on any event, after any period, on any instruction. */
 #include "tests/conformance/pmi/wrap.h"
-#include "tests/conformance/support/known_of_xen.h"
 
 #include "lib/x86/trace.h"
 
@@ -314,10 +313,6 @@ static void expect_end_state(const struct pmu *pmu, unsigned counter, enum event
     result_set_impact(past >= 0 && end.value == past + 1
                           ? "A PMI adds to the count, as under Xen, so rr refuses to run."
                           : NULL);
-    known_of_xen_if(
-        pmu, past >= 0 && end.value == past + 1,
-        KNOWN_OF_XEN
-        "at a PMI, handle_pmc_quirk() writes 1 to a counter that reads 0. The count is one too high, and rr refuses to run.");
     if (expect_that(end_strength(pmu, counter, event, end.value, past), exact, expected, observed,
                     COUNTER_FORMAT ", preset to end a loop of %s that far past its wrap",
                     COUNTER_NAME(counter), counter_event_name(event)))

@@ -1,7 +1,6 @@
 /* Which counter an RDPMC index reads, while nothing counts. */
 #include "lib/x86/msr.h"
 #include "pmu/counter/counter.h"
-#include "tests/conformance/support/known_of_xen.h"
 #include "tests/conformance/support/needs.h"
 #include "tests/conformance/support/reserved.h"
 
@@ -73,9 +72,6 @@ static void absent(const struct pmu *pmu)
         expect_no_counter(strength, counter_rdpmc_index(counter));
     if (result_findings())
         return;
-    known_of_xen_if(pmu, true,
-                    KNOWN_OF_XEN
-                    "it does not intercept RDPMC, so counters of the host answer although CPUID hides them.");
     sweep_index(pmu, 0);
     if (pmu->kind == PMU_INTEL)
         sweep_index(pmu, RDPMC_FIXED);
@@ -99,11 +95,6 @@ static bool may_name_a_type(const struct pmu *pmu, uint32_t type)
 
 static void expect_no_type(const struct pmu *pmu, uint32_t type)
 {
-    result_set_impact(NULL);
-    known_of_xen_if(
-        pmu, type == RDPMC_METRICS,
-        KNOWN_OF_XEN
-        "it does not intercept RDPMC, so the host's PERF_METRICS answers although CPUID hides it.");
     if (!may_name_a_type(pmu, type))
         expect_no_counter(ADVISED, type);
 }

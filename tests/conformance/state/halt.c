@@ -8,7 +8,6 @@
 #include "pmu/lbr/lbr.h"
 #include "tests/conformance/support/boundary.h"
 #include "tests/conformance/support/fill.h"
-#include "tests/conformance/support/known_of_xen.h"
 #include "tests/conformance/support/overflow.h"
 #include "tests/conformance/support/register_table.h"
 
@@ -104,10 +103,6 @@ static void neighbour_stopped(const struct pmu *pmu)
     workload_plain.body(ITERATIONS, NULL);
     msr_rdpmc(counter_rdpmc_index(running), &after);
     counter_configure(pmu, running, 0);
-    known_of_xen_if(
-        pmu, pmu->kind == PMU_AMD && after == before,
-        KNOWN_OF_XEN
-        "amd_vpmu_do_wrmsr() takes the whole PMU for stopped when one counter is. The others then stand still from the next reschedule until their MSRs are touched.");
     /* Half, since neither RDPMC waits for what came before it. */
     expect_count(REQUIRED, ITERATIONS * workload_plain.instructions / 2, UNBOUNDED,
                  (after - before) & counter_mask(pmu, running),
@@ -140,10 +135,6 @@ static void pmi_after_halt(const struct pmu *pmu)
         pmi_wait(1);
         pmi_disarm();
     } while (retry_again(&retry, log->count ? ATTEMPT_RIGHT : ATTEMPT_WRONG));
-    known_of_xen_if(
-        pmu, true,
-        KNOWN_OF_XEN
-        "vpmu_save() masks the real LVTPC, and vpmu_load() restores it only if a counter is running. No PMI comes until the guest writes the entry again.");
     expect_count(REQUIRED, 1, UNBOUNDED, log->count,
                  "NMIs after an overflow of " COUNTER_FORMAT ", with LVTPC unmasked before HLT",
                  COUNTER_NAME(counter));
@@ -182,17 +173,12 @@ static void expect_first_access(const struct pmu *pmu, const struct pmu_register
         read = msr_read_or_zero(row->index) & value;
     } while (retry_until(&retry, vector == NO_FAULT && read == value));
 
-    known_of_xen_if(
-        pmu, vector == VECTOR_GP && row->index == MSR_FIXED_CTR(3),
-        KNOWN_OF_XEN
-        "its MSR intercepts leave out fixed counter 3 and reads of selectors 4 to 7, which fault as the first access after a reschedule.");
     if (read != value && !holds_when_busy(pmu, row->index, value))
         result_skip_case("%s holds nothing", register_name(row->kind));
     else if (expect_vector(REQUIRED, NO_FAULT, vector, "writing %s (%#x), as the first access after HLT",
                            register_name(row->kind), row->index))
         expect_value(REQUIRED, value, read, "%s (%#x), written as the first access after HLT",
                      register_name(row->kind), row->index);
-    result_set_impact(NULL);
     msr_write(row->index, 0);
 }
 
