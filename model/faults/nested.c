@@ -220,7 +220,8 @@ static enum execution execute(struct cpu *cpu, struct instruction *instruction)
          (fault(KVM_NVMX_RDPMC_PRIORITY) && is_forced_rdpmc(cpu, instruction))) &&
         !nested_rdpmc_index_exists(cpu))
         return event_fault(cpu, VECTOR_GP, 0);
-    if (!fault(NESTED_RDPMC_EXIT_BEFORE_PRIVILEGE) || !intercepted || !cpu_cpl(cpu))
+    if (!intercepted ||
+        !(cpu_cpl(cpu) ? fault(NESTED_RDPMC_EXIT_BEFORE_PRIVILEGE) : fault(NESTED_RDPMC_EXIT_BEFORE_INDEX)))
         return EXECUTION_NOT_MINE;
     nested_guest_exit(cpu, (struct nested_exit){SVM_EXIT_RDPMC, .next_rip = instruction->next});
     return EXECUTION_ABANDONED;

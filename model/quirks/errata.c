@@ -3,6 +3,7 @@
  *
  *     trait no-errata     on none
  *     trait any-errata    on any processor and in a guest, where the same symptom is a defect
+ *     trait jam           with erratum-bj58, counter 1 jams at its first wrap
  *     trait periodic-smi  an SMI comes during every halt
  */
 #include "model/hv/apic.h"
@@ -176,6 +177,8 @@ static bool counted(struct cpu *cpu, unsigned counter, bool wrapped, const struc
 
     (void)instruction;
     errata->just_wrapped &= ~BIT(counter);
+    if (wrapped && counter == 1 && quirk(ERRATUM_BJ58) && trait(cpu, "jam"))
+        errata->jammed |= BIT(counter);
     if (wrapped && !counters_of(cpu)->value[counter]) {
         errata->just_wrapped |= BIT(counter);
         errata->last_wrap = cpu->steps;

@@ -1,7 +1,6 @@
 #include "pmu/counter/reset.h"
 
 #include "lib/x86/apic.h"
-#include "lib/x86/cpu.h"
 #include "lib/x86/msr.h"
 #include "pmu/counter/counter.h"
 
@@ -9,9 +8,6 @@
 #define STATUS_EVENTS                                                                                        \
     (GLOBAL_METRICS | GLOBAL_STATUS_ARCH_PEBS | GLOBAL_STATUS_TRACE_TOPA | GLOBAL_STATUS_LBR_FROZEN |        \
      GLOBAL_STATUS_CTR_FROZEN | GLOBAL_STATUS_DS_BUFFER)
-
-/* A subject on which no status bit has ever cleared has a defect of its own, and not the erratum. */
-static bool has_cleared, is_jammed;
 
 /* A write that is not needed is left out: a broken subject may mishandle even a zero. */
 static void zero(uint32_t index)
@@ -58,17 +54,6 @@ static void clear_status(const struct pmu *pmu)
         msr_write_no_restore(counter_status_reset_msr(pmu), BIT(bit));
     if (enable)
         msr_write(MSR_PERF_GLOBAL_CTRL, 0);
-    if (erratum_applies(pmu, ERRATUM_STOP_AT_WRAP_JAMS) && cpu_role() == CPU_MAIN) {
-        uint64_t left = msr_read_or_zero(MSR_PERF_GLOBAL_STATUS) & pmu->counters;
-
-        has_cleared |= status & pmu->counters & ~left;
-        is_jammed = has_cleared && left;
-    }
-}
-
-bool pmu_is_jammed(void)
-{
-    return is_jammed;
 }
 
 void pmu_reset(const struct pmu *pmu)

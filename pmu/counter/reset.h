@@ -8,6 +8,3 @@ void pmu_reset(const struct pmu *pmu);
 
 /* Stops everything that can count, record or interrupt, and clears the status that the check has set. */
 void pmu_stop(const struct pmu *pmu);
-
-/* Whether the last pmu_stop() found a status bit stuck, as ERRATUM_STOP_AT_WRAP_JAMS leaves it. */
-bool pmu_is_jammed(void);

@@ -1,9 +1,9 @@
 #include "tests/conformance/suite.h"
 
 #include "lib/runner/runner.h"
-#include "pmu/counter/reset.h"
 #include "pmu/cpu/inventory.h"
 #include "tests/conformance/header.h"
+#include "tests/conformance/jam.h"
 #include "tests/conformance/judges.h"
 #include "tests/conformance/traces.h"
 #include "tests/conformance/user_script.h"
@@ -56,12 +56,11 @@ static void choose_cpus(const struct options *options, const struct platform *pl
     }
 }
 
-/* A counter may be stopped on its wrap by chance, as it may under Linux. */
 static void review_finding(const struct check *check, const struct pmu *pmu, enum outcome outcome)
 {
     const enum erratum jam = ERRATUM_STOP_AT_WRAP_JAMS;
 
-    if (erratum_applies(pmu, jam) && pmu_is_jammed())
+    if (jam_upset_check(pmu))
         result_lower_for_erratum(erratum_number(pmu, jam), erratum_symptom(jam));
     else if (outcome == OUTCOME_FAIL)
         judges_note_failure(check, pmu);
@@ -97,8 +96,8 @@ enum verdict suite_run(const struct options *options, const struct platform *pla
     report_begin(platform);
     inventory_collect(platform, &wanted);
     subject = (struct subject){.pmu_of = inventory_pmu_of,
-                               .prepare = pmu_reset,
-                               .stop_pmu = pmu_stop,
+                               .prepare = jam_reset_pmu,
+                               .stop_pmu = jam_stop_pmu,
                                .write_case = traces_write_case,
                                .list_trace = traces_list,
                                .review_finding = options->script ? NULL : review_finding};

@@ -38,6 +38,7 @@ STRENGTHS = [
     ("branches-counted-twice", "counter.branches.exact", "zen3", "fail"),
     ("kvm-amd-status-set-missing", "msr.status-set", "zen4", "fail"),
     ("status-needs-int", "pmi.overflow.polled", "zen4", "fail"),
+    ("nmi-adds-count", "pmi.overflow.live", "core2", "fail"),
     ("xen-reserved-bits-unchecked", "msr.global-ctrl.reserved", "icelake", "fail"),
     ("xen-reserved-bits-unchecked", "msr.global-ctrl.reserved", "lunarlake", "advisory"),
     ("host-watchdog-keeps-counter", "counter.together", "zen4", "advisory"),

@@ -65,8 +65,12 @@ def of(quirk, profile=None, traits=BARE, faults=""):
     return ModelRun(profile or DESIGNS[case.design], f"only={case.check}", faults, quirk, 1, traits=traits)
 
 
-def runs_for(quirks):
-    runs = {}
+def jammed(options="", faults=""):
+    return ModelRun(DESIGNS["SANDY_BRIDGE"], options, faults, "erratum-bj58", traits=(*BARE, "jam"))
+
+
+def runs_for(quirks, others=()):
+    runs = dict(others)
     for quirk in quirks:
         case = CASES[quirk]
         other = UNAFFECTED["AMD" if quirk[len("erratum-"):].isdigit() else "Intel"]
@@ -80,7 +84,11 @@ def runs_for(quirks):
 
 @pytest.fixture(scope="module")
 def quick():
-    return runs_for(QUICK)
+    return runs_for(QUICK, {
+        ("unconfirmed", "metal"): ModelRun("zen4", "only=msr.ibs.holds", "ibs-period-truncated", traits=BARE),
+        ("CPUID", "metal"): ModelRun("zen4", "only=lbr.exits", "lbr-records-host-branches", traits=BARE),
+        ("jam", "metal"): jammed("only=pmi.delivery.nmi,pmi.overflow.status,lbr.chain", "lbr-never-records"),
+    })
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +132,25 @@ def test_a_failure_on_bare_metal_says_who_confirmed_its_rule_and_where_to_send_i
     assert details["confirmed-by"] == "real Xen on our model"
     assert "attach this report" in details["what-next"]
     assert "confirmed-by" not in quick["erratum-hsd53", "own"].report.result("bts.chain").details
+    unconfirmed = quick["unconfirmed", "metal"].report.result("msr.ibs.holds")
+    assert unconfirmed.details["confirmed-by"] == "nothing but our own model"
+
+
+def test_lbr_ext_v2_may_record_the_microcode_of_cpuid(quick):
+    assert quick["CPUID", "metal"].outcomes == {"lbr.exits": "advisory"}
+
+
+def test_a_stuck_status_bit_excuses_only_the_checks_that_meet_it(quick):
+    boot = quick["jam", "metal"]
+    assert boot.named("advisory")["pmi.overflow.status"].startswith("erratum BJ58: ")
+    assert boot.named("fail").keys() == {"lbr.chain"}
+
+
+@pytest.mark.deep
+def test_a_stuck_status_bit_fails_no_check():
+    boot, = run_model([jammed()])
+    assert (boot.named("fail", "error"), boot.report.verdict) == ({}, "PASS")
+    assert boot.named("advisory") and not boot.unexplained_advisories
 
 
 @pytest.mark.deep

@@ -2,12 +2,17 @@
 
 import re
 
+import pytest
+
 import document_errata
 from harness import ROOT, declared_checks
+from pmucheck_report import read_log
 from pmucheck_run import catalogue
 
 TABLE = (ROOT / "pmu/cpu/errata.def").read_text()
 IDS = re.findall(r"^ERRATUM\((\w+),", TABLE, re.M)
+JUDGES = {name: set(re.sub(r'["\s]', "", checks).split(",")) for name, checks in re.findall(
+    r'\{"(.*?)",\s+(".*?")\}', (ROOT / "tests/conformance/judges.c").read_text(), re.S)}
 
 
 def test_the_page_is_current():
@@ -28,6 +33,18 @@ def test_the_payload_heeds_each_erratum():
 
 
 def test_judges_confirm_only_checks_that_exist():
-    lists = re.findall(r'^ +"([a-z0-9.,-]+)"', (ROOT / "tests/conformance/judges.c").read_text(), re.M)
-    names = set("".join(f"{text}," for text in lists).split(",")) - {""}
-    assert names and names <= set(declared_checks())
+    assert len(JUDGES) == 5 and set().union(*JUDGES.values()) <= set(declared_checks())
+
+
+@pytest.mark.parametrize("hypervisor", ["KVM", "Xen"])
+def test_a_hypervisor_confirms_what_passes_in_its_examples(hypervisor):
+    """The examples skip some checks, such as those of two CPUs, and say nothing of those."""
+    results = [result for path in (ROOT / "docs/examples").glob(f"{hypervisor.lower()}-*.tap")
+               for result in read_log(path)[0].results]
+    passed, advised, failed = ({result.name for result in results if result.outcome == outcome}
+                               for outcome in ("pass", "advisory", "fail"))
+    can_fail = {check for fault in catalogue.faults().values()
+                for check, outcome in fault.outcomes if outcome == "fail"}
+    confirmed = JUDGES[f"real {hypervisor} on our model"]
+    assert passed and (passed & can_fail) - confirmed == set()
+    assert confirmed & (failed - passed - advised) == set()

@@ -121,7 +121,8 @@ static void high_half(const struct pmu *pmu)
     recording_set_chain(&recording, workload_chain_cpuid_sites, BRANCH_CODE_ALIAS + offset,
                         iterations_to_wrap(&recording.lbr));
     result_set_impact("A kernel's branches are lost, or recorded with wrong addresses.");
-    expect_recording(lbr_strength(&recording.lbr), &recording, "a chain with CPUID at kernel addresses");
+    expect_recording(lbr_strength_with_cpuid(pmu, &recording.lbr), &recording,
+                     "a chain with CPUID at kernel addresses");
 }
 CHECK(high_half, .name = "lbr.high-half", .needs = {&need_lbr, &need_hazards}, .after = "lbr.exits",
       .rule = MANUALS_LBR "in 64-bit mode a record holds the full address.",

@@ -5,6 +5,7 @@
  */
 #include "lib/x86/instructions.h"
 #include "tests/conformance/support/foreign.h"
+#include "tests/conformance/support/observed.h"
 #include "tests/conformance/support/recording.h"
 
 #define TOGGLE_ROUNDS 64
@@ -38,12 +39,12 @@ static void count_round(const struct pmu *pmu, struct rounds *rounds, const stru
     rounds->released += lbr_was_released(pmu, &recording->lbr);
 }
 
-static void expect_rounds(const struct pmu *pmu, const struct recording *last, const struct rounds *rounds,
-                          const char *what)
+static void expect_rounds(const struct pmu *pmu, enum strength strength, const struct recording *last,
+                          const struct rounds *rounds, const char *what)
 {
     bool too_many = rounds->wrong > rounds->run / ROUNDS_PER_LOSS;
     bool may_be_dropped = last->lbr.kind == LBR_LEGACY;
-    bool host_is_busy = (rounds->released < rounds->run || lbr_host_is_busy()) &&
+    bool host_is_busy = (rounds->released < rounds->run || observed_host.is_busy) &&
                         rounds->wrong - rounds->released <= rounds->run / ROUNDS_PER_LOSS;
 
     result_measure("rounds", rounds->run);
@@ -51,8 +52,7 @@ static void expect_rounds(const struct pmu *pmu, const struct recording *last, c
     if (too_many && host_is_busy)
         result_set_impact(LBR_BUSY_HOST);
     if (too_many || (rounds->wrong > 1 && !may_be_dropped))
-        expect_stack(too_many && !host_is_busy ? lbr_strength(&last->lbr) : ADVISED, &rounds->first_wrong,
-                     what);
+        expect_stack(too_many && !host_is_busy ? strength : ADVISED, &rounds->first_wrong, what);
     else if (expect_count(ADVISED, 0, pmu->identity.virtual_machine ? 0 : rounds->wrong, rounds->foreign,
                           "%s: rounds that left a foreign address in the stack", what))
         result_forgive(rounds->wrong);
@@ -74,7 +74,7 @@ static void toggle(const struct pmu *pmu)
     if (recording.lbr.kind == LBR_AMD_PAIR && pmu->identity.virtual_machine)
         result_set_impact(
             "Now and then nothing is recorded. KVM on AMD could run with a cached DEBUGCTL until late 2025.");
-    expect_rounds(pmu, &recording, &rounds, "turning recording on and off");
+    expect_rounds(pmu, lbr_strength(&recording.lbr), &recording, &rounds, "turning recording on and off");
 }
 CHECK(toggle, .name = "lbr.toggle", .needs = {&need_lbr},
       .rule = MANUALS_LBR "recording begins when its flag is set.",
@@ -102,7 +102,8 @@ static void exits(const struct pmu *pmu)
         }
         count_round(pmu, &rounds, &recording);
     }
-    expect_rounds(pmu, &recording, &rounds, "CPUID during and after a chain");
+    expect_rounds(pmu, lbr_strength_with_cpuid(pmu, &recording.lbr), &recording, &rounds,
+                  "CPUID during and after a chain");
 }
 CHECK(exits, .name = "lbr.exits", .needs = {&need_lbr}, .after = "lbr.filter.types",
       .rule = MANUALS_LBR "the stack holds the latest branches, and CPUID is not one.",

@@ -176,7 +176,7 @@ static void task_switch(const struct pmu *pmu)
 }
 
 static const struct need need_top_of_stack = {
-    .name = "a sound TOS", .after = "lbr.top-of-stack", .implies = &need_lbr_call_stack};
+    .name = "a working LBR_TOS", .after = "lbr.top-of-stack", .implies = &need_lbr_call_stack};
 static const struct need need_restorable_stack = {
     .name = "LBR call-stack mode", .after = "msr.lbr-stack.holds", .implies = &need_top_of_stack};
 CHECK(task_switch, .name = "lbr.call-stack.switch", .needs = {&need_restorable_stack},

@@ -7,8 +7,9 @@
 #include "tests/conformance/support/msr_probe.h"
 #include "tests/conformance/support/retry.h"
 
-/* All of IbsFetchCtl but its period and count, and the bits that enable, randomise and filter. */
-#define IBS_FETCH_RESULTS (BITS(63, 32) & ~(BIT(48) | BIT(57) | BIT(59)))
+/* What hardware writes into the controls of IBS: the current count, and the results of an earlier fetch. */
+#define IBS_FETCH_RESULTS (BITS(63, 16) & ~(BIT(48) | BIT(57) | BIT(59)))
+#define IBS_OP_COUNT      BITS(58, 32)
 
 /* Any two bits differ in one of these, so with their complements they show what 64 single bits would. */
 static const uint64_t stripes[] = {0x5555555555555555, 0x3333333333333333, 0x0f0f0f0f0f0f0f0f,
@@ -33,9 +34,9 @@ struct pmu_register first_register(const struct pmu *pmu, enum register_kind kin
 static bool holds(const struct pmu_register *row, uint64_t value)
 {
     uint64_t read = ~value;
-    /* No write clears the read-only bits that an earlier sample has left. */
-    uint64_t ignored =
-        row->kind == REGISTER_IBS_FETCH_CTL ? IBS_FETCH_RESULTS : counter_forced_bits(row->index);
+    uint64_t ignored = row->kind == REGISTER_IBS_FETCH_CTL ? IBS_FETCH_RESULTS
+                       : row->kind == REGISTER_IBS_OP_CTL  ? IBS_OP_COUNT
+                                                           : counter_forced_bits(row->index);
 
     return msr_write(row->index, value) == NO_FAULT && msr_read(row->index, &read) == NO_FAULT &&
            !((read ^ value) & ~ignored);

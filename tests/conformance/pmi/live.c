@@ -48,10 +48,20 @@ static void read_counters(struct interrupt_frame *frame)
     pmi_unmask();
 }
 
+/* An Intel host backs one of a guest's counters of instructions with its fixed counter. */
+static bool may_differ_in_kind(void)
+{
+    const struct pmu *pmu = live.pmu;
+
+    return counter_is_fixed(live.wrap->counter) ||
+           (pmu->identity.virtual_machine && pmu->kind == PMU_INTEL &&
+            live.wrap->evtsel == counter_selector(pmu, EVENT_INSTRUCTIONS));
+}
+
 /* The errata of retirement need not strike a fixed and a general counter alike. */
 static struct range with_jitter(struct range range)
 {
-    uint64_t jitter = counter_is_fixed(live.wrap->counter) ? live.pmu->errata.jitter : 0;
+    uint64_t jitter = may_differ_in_kind() ? live.pmu->errata.jitter : 0;
 
     return (struct range){max_u64(range.least - min_u64(range.least, jitter), live.wrap->period),
                           range.most + jitter + live.pmi_excess};
@@ -107,12 +117,12 @@ static enum attempt live_attempt(void)
                : ATTEMPT_NOISY;
 }
 
-/* No manual says that two counters of silicon agree to the last event. A hypervisor's count the same ones. */
+/* No manual says that two counters agree to the last event. In a guest, two of a kind see the same ones. */
 static void expect_events(const struct pmu *pmu, struct range due, uint64_t counted, const char *when)
 {
     bool near = counted + CLEARANCE >= due.least && counted <= due.most + CLEARANCE;
-    bool same_kind = !counter_is_fixed(live.wrap->counter);
-    enum strength strength = near && !(same_kind && pmu->identity.virtual_machine) ? ADVISED : REQUIRED;
+    enum strength strength =
+        near && (may_differ_in_kind() || !pmu->identity.virtual_machine) ? ADVISED : REQUIRED;
 
     expect_count(unless_erratum(pmu, ERRATUM_FIXED_0_STARTS_HIGH, started_high(due, counted), strength),
                  due.least, due.most, counted, "events counted %s, on " WRAP_FORMAT, when,

@@ -43,7 +43,8 @@ static void transitions(const struct pmu *pmu)
             }
         }
 }
-static const struct need need_sound_rewrites = {.name = "sound transitions", .after = "counter.rewrite"};
+static const struct need need_sound_rewrites = {.name = "counters that can be reprogrammed",
+                                                .after = "counter.rewrite"};
 CHECK(
     transitions, .name = "pmi.transitions", .needs = {&need_held_pmi, &need_sound_rewrites},
     .after = "pmi.overflow.status",

@@ -7,6 +7,7 @@
 #include "pmu/lbr/lbr.h"
 #include "pmu/lbr/registers.h"
 #include "tests/conformance/support/needs.h"
+#include "tests/conformance/support/observed.h"
 
 static const char *lbr_unusable(const struct pmu *pmu, const struct options *options)
 {
@@ -90,26 +91,18 @@ bool lbr_was_released(const struct pmu *pmu, const struct lbr *lbr)
     return pmu->identity.virtual_machine && is_empty_legacy_stack(lbr);
 }
 
-/* This is of the host, and so of no one core type. */
-static bool host_is_busy;
-
-bool lbr_host_is_busy(void)
-{
-    return host_is_busy;
-}
-
 bool lbr_retry_until(struct retry *retry, const struct lbr *lbr, bool right)
 {
     bool emptied = !right && is_empty_legacy_stack(lbr);
 
-    host_is_busy |= right && retry->extended;
+    observed_host.is_busy |= right && retry->extended;
     if (emptied && retry->limit < LBR_MOST_ATTEMPTS) {
         retry->limit++;
         retry->extended = true;
     }
     if (retry_until(retry, right))
         return true;
-    if (emptied && host_is_busy)
+    if (emptied && observed_host.is_busy)
         result_only_advise(LBR_BUSY_HOST);
     return false;
 }

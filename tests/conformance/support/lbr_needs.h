@@ -31,9 +31,6 @@ bool lbr_works(const struct lbr *lbr);
 /* Whether KVM has given a stopped stack back to its host. That may come halfway through a reading. */
 bool lbr_was_released(const struct pmu *pmu, const struct lbr *lbr);
 
-/* Whether the host has emptied a stack that then recorded rightly. */
-bool lbr_host_is_busy(void);
-
 /* As in retry.h, but an attempt that leaves a legacy stack empty does not count, up to a limit. Past that,
  * on a host that has been seen to take the stack only at times, the check's findings are advisories. */
 bool lbr_retry_until(struct retry *retry, const struct lbr *lbr, bool right);

@@ -2,6 +2,8 @@
 
 #include "lib/runner/check.h"
 
+struct observed_host observed_host;
+
 /* A free slot is all zero, and so serves any core type that has none yet. */
 static struct slot {
     const struct pmu *pmu;

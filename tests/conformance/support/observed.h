@@ -13,8 +13,15 @@ struct observed {
     unsigned pebs_counter;   /* the first that did: under a hypervisor, the host may hold counter 0 */
     bool traps_overcount;    /* a trapped instruction counts as more than one, by enough to fail */
     bool one_pmi_only;       /* a PMI masks LVTPC, where no handler would unmask it */
-    bool pmi_excess_known, pmi_adds_one; /* for overflow_pmi_excess() */
+    bool pmi_excess_known, pmi_adds_one;       /* for overflow_pmi_excess() */
+    bool status_probed, status_needs_pmi;      /* for overflow_status_needs_pmi() */
+    bool status_has_cleared, met_stuck_status; /* for jam.h */
 };
+
+/* The same for the hypervisor's host, which all core types share. */
+extern struct observed_host {
+    bool is_busy; /* it has emptied an LBR stack that then recorded rightly */
+} observed_host;
 
 const struct observed *observed_on(const struct pmu *pmu);
 

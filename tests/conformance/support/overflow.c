@@ -8,7 +8,7 @@ NEED(need_exact_pmi, exact_counters(pmu), "no instructions event", .name = "PMIs
      .after = "pmi.delivery.nmi", .implies = &need_exact_counts);
 
 const struct need need_held_pmi = {
-    .name = "held PMIs", .after = "pmi.delivery.held", .implies = &need_exact_pmi};
+    .name = "PMIs on a vector", .after = "pmi.delivery.held", .implies = &need_exact_pmi};
 
 struct window overflow_prepare(const struct pmu *pmu, unsigned counter, uint64_t evtsel, uint64_t period)
 {
@@ -90,11 +90,23 @@ const char *overflow_words(struct overflow_signs signs)
     return signs.pmi ? "a PMI but no status bit" : "neither status bit nor PMI";
 }
 
-bool overflow_status_needs_pmi(const struct pmu *pmu)
+static bool wrap_leaves_no_status(const struct pmu *pmu)
 {
     unsigned counter = nth_counter(exact_counters(pmu), 0);
 
     overflow_cause(pmu, counter, 0);
     pmi_settle(pmu);
     return overflow_happened(pmu, counter) && !bits_test(counter_status(pmu), counter);
+}
+
+bool overflow_status_needs_pmi(const struct pmu *pmu)
+{
+    struct observed *observed = observed_update(pmu);
+
+    /* Twice, since the answer is kept. */
+    for (unsigned tries = observed->status_probed || !pmu->global_control ? 0 : 2; tries; tries--)
+        if (!(observed->status_needs_pmi = wrap_leaves_no_status(pmu)))
+            break;
+    observed->status_probed = true;
+    return observed->status_needs_pmi;
 }

@@ -48,5 +48,8 @@ const char *overflow_words(struct overflow_signs signs);
  */
 unsigned overflow_pmi_excess(const struct pmu *pmu);
 
-/* Whether a wrap shows in the status only with a PMI, as under Xen and as pmi.overflow.polled reports. */
+/*
+ * Whether a wrap shows in the status only with a PMI, as under Xen and as pmi.overflow.polled reports. The
+ * first call runs a counter.
+ */
 bool overflow_status_needs_pmi(const struct pmu *pmu);

@@ -64,6 +64,14 @@ static inline enum strength lbr_strength(const struct lbr *lbr)
     return lbr->unverified ? ADVISED : REQUIRED;
 }
 
+/* On silicon CPUID runs microcode, which LbrExtV2 may record, and which Core 2 counts as a branch. */
+static inline enum strength lbr_strength_with_cpuid(const struct pmu *pmu, const struct lbr *lbr)
+{
+    bool may_record = lbr->kind == LBR_AMD_V2 || pmu->errata.cpuid_is_a_branch;
+
+    return may_record && !pmu->identity.virtual_machine ? ADVISED : lbr_strength(lbr);
+}
+
 #define RFLAGS_TF BIT(8)
 
 /* A hypervisor may drop DEBUGCTL's bits, or inject #DB without its side effects. Centaur has no manual. */

@@ -51,8 +51,6 @@ static void expect_as_in_host(uint32_t index, const char *when)
 static void exiting(const struct pmu *pmu)
 {
     bool vmx = virt_uses_vmx(pmu);
-    /* On AMD the fault comes first, where there is one. */
-    bool index_is_judged = vmx || msr_rdpmc(NO_SUCH_COUNTER, &(uint64_t){0}) == VECTOR_GP;
 
     if (!virt_start(pmu))
         return;
@@ -64,8 +62,9 @@ static void exiting(const struct pmu *pmu)
     guest_intercept_rdpmc(true);
     if (!expect_ending(REQUIRED, EXITS, attempt(guest_rdpmc, 0), "of counter 0, with exiting on"))
         return;
-    expect_ending(index_is_judged ? REQUIRED : ADVISED, vmx ? EXITS : VECTOR_GP,
-                  attempt(guest_rdpmc, NO_SUCH_COUNTER), "of no counter, with exiting on");
+    /* AMD's table puts every exception first, but its text puts those of an operand after the exit. */
+    expect_ending(vmx ? REQUIRED : ADVISED, vmx ? EXITS : VECTOR_GP, attempt(guest_rdpmc, NO_SUCH_COUNTER),
+                  "of no counter, with exiting on");
 
     x86_write_cr4(x86_read_cr4() & ~X86_CR4_PCE);
     expect_ending(REQUIRED, VECTOR_GP, attempt(guest_rdpmc_user, 0),

@@ -12,7 +12,7 @@
 #define STATUS_LOOPS 16
 
 /* Intel's handlers always write LVTPC, so they work whether or not it reads as masked. */
-NEED(need_sound_lvtpc, !observed_on(pmu)->one_pmi_only, "pmi.lvtpc.mask failed", .name = "a sound LVTPC",
+NEED(need_sound_lvtpc, !observed_on(pmu)->one_pmi_only, "pmi.lvtpc.mask failed", .name = "a working LVTPC",
      .implies = &need_exact_pmi);
 
 uint64_t perf_handlers(const struct pmu *pmu)

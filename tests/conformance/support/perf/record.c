@@ -325,7 +325,7 @@ static enum attempt record(const struct pmu *pmu, const struct perf_events *even
 
 void perf_record_expect(const struct pmu *pmu, const struct perf_events *events)
 {
-    if (events->counter && pmu->identity.under_xen && overflow_status_needs_pmi(pmu)) {
+    if (events->counter && overflow_status_needs_pmi(pmu)) {
         result_skip_case("beside a counter, since the status follows only PMIs");
         return;
     }

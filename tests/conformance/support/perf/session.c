@@ -24,7 +24,7 @@ enum {
 static const struct need need_rdpmc = {
     .name = "RDPMC", .after = "rdpmc.values", .implies = &need_sound_lvtpc};
 const struct need need_perf_session = {
-    .name = "a sound LVTPC", .after = "pmi.overflow.status", .implies = &need_rdpmc};
+    .name = "a working LVTPC", .after = "pmi.overflow.status", .implies = &need_rdpmc};
 
 static struct run {
     const struct pmu *pmu;
@@ -35,10 +35,8 @@ static struct run {
     const char *stage;
     uint64_t pmi_excess;
     unsigned slice_pmis;
-    bool status_needs_pmi; /* so a wrap during the handler shows only at the next one, whatever has happened
-                              since */
-    bool
-        overflows_late; /* as pmi.running-write reports: by however long the handlers ran before the reload */
+    bool status_needs_pmi; /* so a wrap during the handler shows only in the next */
+    bool overflows_late;   /* by however long the handlers ran, as pmi.running-write reports */
 
     /* What a published erratum explains does not end the comparisons. */
     const char *explained;
@@ -234,7 +232,7 @@ static void run_session(const struct pmu *pmu, const struct perf_session *sessio
     uint64_t pmi_excess = overflow_pmi_excess(pmu);
     bool overflows_late = handler == PERF_GENERIC && (session->rings & EVTSEL_OS) &&
                           pmu->identity.virtual_machine && running_write_delays_overflow(pmu);
-    bool status_needs_pmi = pmu->identity.under_xen && overflow_status_needs_pmi(pmu);
+    bool status_needs_pmi = overflow_status_needs_pmi(pmu);
 
     run = (struct run){pmu,
                        session,
@@ -272,6 +270,8 @@ void expect_perf_session(const struct pmu *pmu, const struct perf_session *sessi
     do
         run_session(pmu, session, handler);
     while (retry_again(&retry, run.attempt));
+    if (run.status_needs_pmi)
+        result_skip_case("late and false status bits, since the status follows only PMIs");
     if (run.explained)
         expect_that(unless_erratum(pmu, run.erratum, true, ADVISED), false, "every event and PMI, once",
                     run.explained, "Linux's %s handler", perf_handler_name(handler));
