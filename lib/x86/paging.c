@@ -6,14 +6,14 @@
 #define TABLE_COUNT 32
 
 static _Alignas(PAGE_SIZE) uint64_t tables[TABLE_COUNT][PTES_PER_TABLE];
-static unsigned tables_used;
+static unsigned tables_used, top_shift;
 static bool no_execute;
 
 static uint64_t *leaf_entry(uint64_t linear, enum page_shift size)
 {
     uint64_t *table = tables[0];
 
-    for (unsigned shift = x86_read_cr4() & X86_CR4_LA57 ? 48 : 39; shift > size; shift -= 9) {
+    for (unsigned shift = top_shift; shift > size; shift -= 9) {
         uint64_t *entry = &table[(linear >> shift) % PTES_PER_TABLE];
 
         if (!*entry) {
@@ -65,6 +65,7 @@ uint64_t paging_root(void)
 {
     if (!tables_used) {
         tables_used = 1;
+        top_shift = x86_read_cr4() & X86_CR4_LA57 ? 48 : 39;
         no_execute = bits_test(x86_cpuid(0x80000001, 0).edx, 20);
         map_section(image_text, image_user_text, PAGE_EXECUTABLE);
         map_section(image_user_text, image_rodata, PAGE_EXECUTABLE | PAGE_USER);

@@ -121,6 +121,18 @@ static bool test_bit(struct cpu *cpu, struct operand operand, uint64_t bit)
     return true;
 }
 
+/* BSF, or TZCNT with a REP prefix. They differ for a source of 0, and in ZF. */
+static bool scan_forward(struct cpu *cpu, const struct instruction *instruction, struct operand target,
+                         uint64_t source)
+{
+    if (!source)
+        return false;
+    operand_write(cpu, target, (uint64_t)__builtin_ctzll(source));
+    cpu->rflags &= ~RFLAGS_ARITHMETIC;
+    cpu->rflags |= instruction->repeat == 0xf3 && (source & 1) ? RFLAGS_ZF : 0;
+    return true;
+}
+
 static bool move(struct cpu *cpu, struct operand target, uint64_t value)
 {
     operand_write(cpu, target, value);
@@ -215,6 +227,7 @@ static unsigned modrm_size(const struct instruction *instruction)
     case 0x6b:
     case 0x0f40 ... 0x0f4f:
     case 0x0faf:
+    case 0x0fbc:
         return instruction->operand_size;
     case 0x63:
         return instruction->operand_size == 8 ? 4 : 0;
@@ -270,6 +283,8 @@ static bool with_modrm(struct cpu *cpu, const struct instruction *instruction)
     case 0x6b:
     case 0x0faf:
         return multiply(cpu, instruction, operand);
+    case 0x0fbc:
+        return scan_forward(cpu, instruction, reg, operand_read(cpu, operand));
     case 0x0fb6 ... 0x0fb7:
         return move(cpu, wide_reg, operand_read(cpu, operand));
     case 0x63:

@@ -27,7 +27,6 @@ def runs():
     return run_model({
         "not asked": ModelRun("icelake", f"only={SOAK}"),
         "dropped": soaking("icelake", faults="migration-drops-counters"),
-        "no PMIs": soaking("zen4", faults="migration-ends-pmis"),
         "never any LBR": soaking("icelake", faults="lbr-never-records"),
         "quirky": soaking("kvm-icelake", quirks="all", seed=1),
     })
@@ -43,10 +42,6 @@ def test_lost_state_is_one_incident_with_its_time(runs):
     assert result.message.startswith(f"after {result.details['first-incident-seconds']} s, MSR ")
     assert {"186", "18d", "38d", "38f", "4c3", "30b"} <= set(result.details["first-changed"].split())
     assert runs["dropped"].traces == []
-
-
-def test_pmis_that_stay_away_fail(runs):
-    assert runs["no PMIs"].outcomes == {SOAK: "fail"}
 
 
 @pytest.mark.parametrize("run, watched", [

@@ -171,11 +171,12 @@ static void note_latencies(struct tally *tally, enum loop loop, const struct ibs
 }
 
 static void note_sample(struct tally *tally, enum loop loop, const struct site *site,
-                        const struct ibs_sample *sample)
+                        const struct ibs_sample *sample, uint64_t facts)
 {
     tally->samples++;
-    for (unsigned flag = 0; flag < IBS_FLAGS; flag++)
-        note(tally, flag, bits_test(sample->defined, flag), bits_test(sample->flags, flag));
+    /* mostly_hits() needs the source, whatever is asked. */
+    for_each_bit (flag, sample->defined & (facts | BIT(IBS_FROM_CACHE)))
+        note(tally, flag, true, bits_test(sample->flags, flag));
     note(tally, FACT_OVERLAPPED, sample->open_requests != IBS_UNDEFINED, sample->open_requests > 1);
     note(tally, FACT_MANY_REQUESTS, sample->open_requests != IBS_UNDEFINED,
          sample->open_requests >= MANY_REQUESTS);
@@ -213,17 +214,13 @@ static bool mostly_hits(const struct site *site, const struct tally *tally)
            tally->defined[IBS_FROM_CACHE] < tally->samples / 2;
 }
 
-static bool is_settled(const struct site *sites, const struct tally *tallies, uint64_t facts)
+static bool is_settled(const struct site *site, const struct tally *tally, uint64_t facts)
 {
-    for (unsigned i = 0; sites[i].length; i++) {
-        if (tallies[i].samples < FEW_SAMPLES * check_options()->effort)
-            return false;
-        if (mostly_hits(&sites[i], &tallies[i]))
-            continue;
-        for_each_bit (fact, facts)
-            if (is_doubtful(&sites[i], &tallies[i], fact))
-                return false;
-    }
+    if (tally->samples < FEW_SAMPLES * check_options()->effort)
+        return false;
+    for_each_bit (fact, facts)
+        if (is_doubtful(site, tally, fact))
+            return mostly_hits(site, tally);
     return true;
 }
 
@@ -263,15 +260,21 @@ uint64_t sample_loop(const struct pmu *pmu, enum loop loop, const struct query *
 {
     const struct site *sites = loop_sites(loop);
     struct tally tallies[MOST_SITES] = {{.expected = query->expected, .optional = ~query->judged}};
-    uint64_t facts = query->facts, seen = 0;
+    uint64_t facts = query->facts, seen = 0, unsettled = 0;
 
-    for (unsigned run = 0; run < MOST_RUNS && !is_settled(sites, tallies, facts); run++) {
+    for (unsigned i = 0; sites[i].length; i++)
+        unsettled |= BIT(i);
+    for (unsigned run = 0; run < MOST_RUNS && unsettled; run++) {
         struct ibs_sample sample =
             loop_sample(pmu, loop, (struct ibs_settings){.period = period_of_run(run)}, ALL_ITERATIONS);
         const struct site *site = loop_site_at(loop, sample.address);
 
-        if (site)
-            note_sample(&tallies[site - sites], loop, site, &sample);
+        if (!site)
+            continue;
+
+        size_t i = (size_t)(site - sites);
+        note_sample(&tallies[i], loop, site, &sample, facts);
+        unsettled = is_settled(site, &tallies[i], facts) ? unsettled & ~BIT(i) : unsettled | BIT(i);
     }
     if (query->judged) {
         result_skip_if_no_cases("no sample of the loop has these fields");

@@ -15,6 +15,7 @@
 #define SHIFT    0x0c5
 #define MULTIPLY 0x801
 #define CARRY    0x001
+#define ZERO     0x040
 
 enum immediate {
     NONE,
@@ -53,6 +54,7 @@ static const struct form forms[] = {
     {0xf7, 1, 0x01, WORD, LOGIC},    {0xf6, 2, 0x0c, NONE, ALL},      {0xfe, 2, 0x03, NONE, ALL},
     {0x0f40, 16, 0xef, NONE, ALL},   {0x0f90, 16, 0x01, NONE, ALL},   {0x0faf, 1, 0xef, NONE, MULTIPLY},
     {0x0fb6, 2, 0xef, NONE, ALL},    {0x0fba, 1, 0x10, BYTE, CARRY},  {0x0fbe, 2, 0xef, NONE, ALL},
+    {0x0fbc, 1, 0xef, NONE, ZERO},
 };
 
 struct machine {
@@ -126,6 +128,8 @@ static size_t emit(uint8_t *code, const struct form *form, struct machine *start
     }
     if (form->opcode == 0xe0)
         start->gpr[RCX] = random_bits() % 3;
+    if (form->opcode == 0x0fbc && random_bits() % 2)
+        *at++ = 0xf3;
     if (narrow)
         *at++ = 0x66;
     if (rex)
