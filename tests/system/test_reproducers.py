@@ -15,8 +15,6 @@ CASES = [(fault, check) for fault in catalogue.faults().values() for check in fa
 # One for each way in which a comparison becomes an expectation, and one that has no script.
 SAMPLE = {"kvm-fixed-sign-extended", "selector-high-half-dropped", "rdpmc-unmasked", "only-taken-branches",
           "kvm-period-offset-after-write", "pmi-always-nmi", "kvm-amd-lvtpc-masked"}
-# These show only on a counter that an earlier case has run, and a script starts with none.
-NEEDS_EARLIER_CASES = {"xen-amd-stopped-write-lost"}
 # The checks whose findings may come without a script. Any other must have one.
 MAY_LACK_SCRIPT = set("""
     counter.amd.event-bits counter.amd.irperf counter.fixed counter.metrics counter.outliers
@@ -78,7 +76,7 @@ def test_round_trip(case, round_trips):
     for subject in ("broken", "none", "all"):
         replay = replays[fault, check, subject]
         replay.assert_complete()
-        fails = subject == "broken" and fault.name not in NEEDS_EARLIER_CASES
+        fails = subject == "broken"
         steps = steps_of(replay.report.result("script.run"))
         assert replay.report.verdict == ("FAIL" if fails else "PASS"), f"{subject}: {steps}; {story}"
         if fails:
