@@ -6,6 +6,8 @@
 #define LINE_SIZE        1024
 #define CRC32_POLYNOMIAL 0xedb88320 /* zlib's */
 #define TRACE_PART_SIZE  900
+/* Past this, passes make room for findings, since a serial line is slow. */
+#define FINDING_ROOM 2048
 
 static const char *const verdict_words[] = {[VERDICT_PASS] = "PASS",
                                             [VERDICT_FAIL] = "FAIL",
@@ -14,6 +16,7 @@ static const char *const verdict_words[] = {[VERDICT_PASS] = "PASS",
 
 static void (*write_line)(const char *line);
 static unsigned lines_written;
+static size_t bytes_written, bytes_of_findings;
 static uint32_t crc; /* of those lines, each ended by LF; inverted */
 
 static bool printable(char character)
@@ -47,6 +50,7 @@ PRINTF_LIKE(1) static void put_line(const char *pattern, ...)
     add_to_crc('\n');
     write_line(line);
     lines_written++;
+    bytes_written += length;
 }
 
 static void put_string(const char *key, const char *text)
@@ -73,6 +77,7 @@ void report_begin(const struct platform *platform)
 {
     write_line = platform->write_line;
     lines_written = 0;
+    bytes_of_findings = 0;
     crc = UINT32_MAX;
     put_line("TAP version 13");
     report_comment("format", "%u", FORMAT_VERSION);
@@ -132,6 +137,11 @@ static void put_trace(const char *trace)
 
 static void put_block(const struct check *check, const struct result *result, const char *cpus, bool verbose)
 {
+    bool brief = result->outcome == OUTCOME_PASS && !verbose && bytes_of_findings > FINDING_ROOM;
+    size_t start = bytes_written;
+
+    if (brief && !result->measurement_count && !cpus && !(result->trace && *result->trace))
+        return;
     put_line("  ---");
     if (result->outcome != OUTCOME_PASS) {
         put_finding(check, result);
@@ -140,7 +150,7 @@ static void put_block(const struct check *check, const struct result *result, co
         put_string("observed", result->observed);
         put_string("rule", check->rule);
     }
-    if (result->cases)
+    if (result->cases && !brief)
         put_line("  cases: %u", result->cases);
     put_string("cpus", cpus);
     for (unsigned i = 0; i < result->measurement_count; i++) {
@@ -154,6 +164,8 @@ static void put_block(const struct check *check, const struct result *result, co
     put_trace(result->trace);
     put_string("no-script", result->no_script);
     put_line("  ...");
+    if (result->outcome != OUTCOME_PASS)
+        bytes_of_findings += bytes_written - start;
 }
 
 static unsigned total(const struct tally *tally)

@@ -30,7 +30,7 @@ enum contents {
     ADDRESSES = BIT(1)
 };
 
-static unsigned contents_read(const struct step *step)
+static unsigned contents_of(uint32_t index)
 {
     static const uint32_t registers[][3] = {
         {0x40, 0x67, STACK | ADDRESSES},             /* Core 2's LBRs */
@@ -46,16 +46,16 @@ static unsigned contents_read(const struct step *step)
         {0xc001103b, 0xc001103b, ADDRESSES},
     };
 
-    for (unsigned i = 0; i < ARRAY_SIZE(registers) && step->kind == STEP_RDMSR && step->vector == NO_FAULT;
-         i++)
-        if (step->index >= registers[i][0] && step->index <= registers[i][1])
+    for (unsigned i = 0; i < ARRAY_SIZE(registers); i++)
+        if (index >= registers[i][0] && index <= registers[i][1])
             return registers[i][2];
     return 0;
 }
 
-bool step_reads_lbr_stack(const struct step *step)
+bool step_reads_or_clears_lbr_entry(const struct step *step)
 {
-    return contents_read(step) & STACK;
+    return (step->kind == STEP_RDMSR || (step->kind == STEP_WRMSR && !step->value)) &&
+           step->vector == NO_FAULT && (contents_of(step->index) & STACK);
 }
 
 /* Reports get posted, and a branch record or an IBS sample may hold an address of the host. */
@@ -63,7 +63,8 @@ static bool may_be_foreign_address(const struct step *step)
 {
     uint64_t address = step->value & BITS(47, 0);
 
-    return (contents_read(step) & ADDRESSES) && address && !paging_in_image(address);
+    return step->kind == STEP_RDMSR && step->vector == NO_FAULT && (contents_of(step->index) & ADDRESSES) &&
+           address && !paging_in_image(address);
 }
 
 bool step_from_trace(uint64_t position, struct step *step)

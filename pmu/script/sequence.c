@@ -93,7 +93,7 @@ static const struct trace_entry *find_difference(const struct sequence *sequence
 void sequence_collect(struct sequence *sequence, const struct failed_case *failed)
 {
     struct step step;
-    unsigned stack_reads = 0;
+    unsigned stack_accesses = 0;
 
     memset(sequence, 0, sizeof(*sequence));
     sequence->failed = failed;
@@ -101,9 +101,9 @@ void sequence_collect(struct sequence *sequence, const struct failed_case *faile
 
     uint64_t start = find_start(sequence), position = failed->span.end;
     while (sequence->count < SEQUENCE_LIMIT - STATE_LIMIT && step_back(sequence, &position, start, &step)) {
-        /* The reading of a whole stack would push out the writes that set it up. */
-        stack_reads = step_reads_lbr_stack(&step) ? stack_reads + 1 : 0;
-        if (stack_reads <= MSRS_PER_LBR_ENTRY)
+        /* A whole stack would push out the writes that set it up. */
+        stack_accesses = step_reads_or_clears_lbr_entry(&step) ? stack_accesses + 1 : 0;
+        if (stack_accesses <= MSRS_PER_LBR_ENTRY)
             insert_first(sequence, &step, position);
     }
     sequence->difference = find_difference(sequence, start);
@@ -357,4 +357,17 @@ void sequence_shorten(struct sequence *sequence)
     drop_bystanders(sequence);
     if (has_expectation && !sequence->pmu->global_control && sequence->count < SEQUENCE_LIMIT)
         add_global_enable(sequence);
+}
+
+void sequence_drop_tidying(struct sequence *sequence)
+{
+    if (!steps_any(sequence->steps, sequence->steps + sequence->count, step_is_loop))
+        return;
+    for (unsigned i = sequence->count - 1; i && !step_is_loop(&sequence->steps[i]); i--) {
+        const struct step *step = &sequence->steps[i];
+
+        if (is_control(sequence->pmu, step) && writes_idle_value(step) && step->vector == NO_FAULT &&
+            writes_idle_value(step - 1))
+            drop(sequence, i, 1);
+    }
 }

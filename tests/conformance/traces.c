@@ -7,7 +7,9 @@
 #include "pmu/script/print.h"
 #include "pmu/script/sequence.h"
 
-#define SHOWN_STEPS 48
+#define SCRIPT_STEPS 48
+/* Of a trace that is only for reading. trace=on gives the rest. */
+#define READING_STEPS 20
 
 /* The others also set up memory, rings or guests, none of which a trace shows. */
 #define REGISTER_CHECKS "msr.*,rdpmc.*,counter.*,pmi.*"
@@ -32,20 +34,20 @@ static const char *why_no_script(const struct sequence *sequence, bool has_expec
     if (sequence->failed->check->peer)
         return "it takes a second CPU";
     if (!glob_any_matches(REGISTER_CHECKS, sequence->failed->check->name))
-        return "it depends on more than registers, loops and PMIs";
+        return "it takes more than MSRs, loops and PMIs";
     if (sequence_has_handler(sequence))
         return "it takes a PMI handler";
     if (steps_any(sequence->steps, end, is_call) || steps_any(sequence->steps, end, uses_apic))
         return "it runs code of the check's own";
     if (!has_expectation)
         return "no single reading shows it";
-    return sequence->count > SHOWN_STEPS ? "it takes more steps than a finding holds" : NULL;
+    return sequence->count > SCRIPT_STEPS ? "it takes more steps than a finding holds" : NULL;
 }
 
 void traces_write_case(const struct failed_case *failed, struct result *result)
 {
     static struct sequence sequence;
-    static char text[SHOWN_STEPS * STEP_TEXT_SIZE];
+    static char text[SCRIPT_STEPS * STEP_TEXT_SIZE];
 
     /* A user's script is its own trace. */
     if (check_options()->script)
@@ -62,7 +64,10 @@ void traces_write_case(const struct failed_case *failed, struct result *result)
     sequence_shorten(&sequence);
     result->no_script = why_no_script(&sequence, has_expectation);
 
-    unsigned shown = min_u64(sequence.count, SHOWN_STEPS);
+    if (result->no_script)
+        sequence_drop_tidying(&sequence);
+
+    unsigned shown = min_u64(sequence.count, result->no_script ? READING_STEPS : SCRIPT_STEPS);
     steps_print(sequence.steps + sequence.count - shown, shown, text, sizeof(text));
 }
 

@@ -148,5 +148,7 @@ def run_model(runs, *, smp=1, extra=(), files=None, **how):
 
 def default_runs(profiles) -> dict[str, Boot]:
     """The whole suite on each profile, run once on a worker: see GROUP_OF_FILE in conftest.py."""
-    _DEFAULT_RUNS.update(run_model({name: ModelRun(name) for name in profiles if name not in _DEFAULT_RUNS}))
+    # Beside KVM's findings, only a verbose pass gives its number of cases.
+    _DEFAULT_RUNS.update(run_model({name: ModelRun(name, "verbose=on" * name.startswith("kvm"))
+                                    for name in profiles if name not in _DEFAULT_RUNS}))
     return {name: _DEFAULT_RUNS[name] for name in profiles}

@@ -1,6 +1,5 @@
 """No false alarms: every profile passes, with and without legal variation, and leaves no trace."""
 
-import re
 from collections import defaultdict
 
 import pytest
@@ -17,8 +16,7 @@ GUESTS = ["kvm-icelake", "pantherlake", "tremont"]
 BARE_METAL = ["skylake", "zen4"]
 DEEP_SEEDS = range(1, 8)
 SILICON = [profile for profile in PROFILES if not profile.startswith("kvm")]
-MAX_REPORT_BYTES = 32 << 10  # for each core type, beside the traces of findings
-MAX_TRACE_BYTES = 512  # for each finding, on average
+MAX_REPORT_BYTES = 32 << 10  # for each core type
 MAX_ARMED_INSTRUCTIONS = 3_000_000
 # Where current KVM departs from the manual harmlessly or on purpose; see docs/{kvm,pebs,branches}.md.
 ANY_KVM = {"msr.debugctl.holds", "pmi.running-write", "pmi.overflow.first-event",
@@ -147,15 +145,23 @@ def test_no_rule_rests_on_intel_alone_where_it_is_applied_to_amd(plain, profile)
 
 def test_the_default_run_is_small(plain):
     assert plain["icelake"].armed_instructions <= MAX_ARMED_INSTRUCTIONS
-    for profile, boot in plain.items():
-        traces = sum(map(len, re.findall(rb"  (?:trace\S*|no-script): .*\n", boot.serial)))
-        assert len(boot.serial) - traces <= MAX_REPORT_BYTES * len(boot.report.core_types), profile
-        assert traces <= MAX_TRACE_BYTES * len(boot.report.findings), profile
+    for profile in SILICON:
+        assert len(plain[profile].serial) <= MAX_REPORT_BYTES * len(plain[profile].report.core_types), profile
+
+
+@pytest.mark.any_worker
+@pytest.mark.parametrize("profile", ["kvm-icelake", pytest.param("kvm-guest", marks=pytest.mark.deep),
+                                     pytest.param("kvm-zen4", marks=pytest.mark.deep)])
+def test_a_report_with_kvms_findings_is_as_small(profile):
+    boot, = run_model([ModelRun(profile)])
+    assert_healthy(boot, profile)
+    assert len(boot.serial) <= MAX_REPORT_BYTES
 
 
 def test_a_trace_shows_how_a_stack_was_set_up_and_not_all_of_it(plain):
     trace = plain["kvm-icelake"].report.result("lbr.debug-exception").details["trace"]
     assert "wrmsr IA32_DEBUGCTL=0x1" in trace and trace.count("_FROM_IP got") == 1
+    assert trace.count("_FROM_IP=") <= 1
 
 
 def test_a_captured_report_replays_its_processor(plain, tmp_path):

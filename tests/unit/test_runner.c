@@ -120,6 +120,26 @@ TEST(a_pass_shows_its_cases)
                         "# verdict: PASS (1 passed, 0 failed, 0 advisory, 0 skipped)\n");
 }
 
+TEST(passes_make_room_for_long_findings)
+{
+    static char rule[900];
+    const struct check checks[] = {{.name = "enum.a", .run = passes},
+                                   {.name = "msr.a", .run = fails, .rule = rule, .impact = rule},
+                                   {.name = "msr.b", .run = fails, .rule = rule},
+                                   {.name = "pmi.a", .run = passes},
+                                   {.name = "pmi.b", .run = skips_cases}};
+
+    memset(rule, 'x', sizeof(rule) - 1);
+    subject.chosen.words[0] = BIT(1);
+    run_all(checks, ARRAY_SIZE(checks));
+    assert_reported("ok 1 - enum.a\n  ---\n  cases: 1\n");
+    assert_reported("ok 4 - pmi.a\n# run: pmi.b\nok 5 - pmi.b\n  ---\n  skipped-cases: ");
+    report[0] = '\0';
+    options.verbose = true;
+    run_all(checks, ARRAY_SIZE(checks));
+    assert_reported("  cases: 1\n  skipped-cases: ");
+}
+
 TEST(a_pass_shows_its_values_only_on_request)
 {
     run_all(&(struct check){.name = "msr.a", .run = passes}, 1);

@@ -23,7 +23,7 @@
 /* A page of its own, which no other access keeps in the TLB. The word is not at the start of its line. */
 static _Alignas(PAGE_SIZE) uint64_t page[PAGE_SIZE / sizeof(uint64_t)];
 
-NEED(need_load_latency, pebs_facility(pmu, false).select, "no load-latency facility is known on this model",
+NEED(need_load_latency, pebs_facility(pmu, false).select, "no known load-latency event",
      .name = "load latency");
 
 static uint64_t *target_of(const struct access_request *request)

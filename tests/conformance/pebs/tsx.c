@@ -7,7 +7,7 @@
 
 NEED(need_transaction_field,
      pmu->pebs.format >= 2 && (pmu->pebs.groups & PEBS_GROUP_MEMORY) && (pmu->hle || pmu->rtm),
-     "records hold nothing on TSX", .name = "TSX in records", .implies = &need_pebs);
+     "no TSX in records", .name = "TSX in records", .implies = &need_pebs);
 NEED(need_rtm_in_records, pmu->rtm, "no RTM", .name = "RTM", .after = "pebs.ip",
      .implies = &need_transaction_field);
 

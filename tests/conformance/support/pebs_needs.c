@@ -23,7 +23,7 @@ const struct need need_pebs = {.name = "PEBS",
                                .implies = &need_counting};
 NEED(need_ds_pebs, pmu->pebs.present, "no DS-based PEBS", .name = "DS-based PEBS");
 NEED(need_pebs_via_pt, pmu->pebs.via_pt,
-     pmu->capabilities &PERF_CAP_PEBS_VIA_PT ? "no Processor Trace" : "PERF_CAPABILITIES[16] is clear",
+     pmu->capabilities &PERF_CAP_PEBS_VIA_PT ? "no Processor Trace" : "no PEBS via PT",
      .name = "PEBS via PT");
 NEED(need_trace_output, trace_outputs(pmu), "Processor Trace cannot write to memory",
      .name = "PT output to memory", .implies = &need_pebs_via_pt);

@@ -148,7 +148,7 @@ static enum attempt attempt_script(const struct pmu *pmu, const struct script *s
     unsigned excuses = find_excuses(pmu, script, &observation);
     if (!excuses)
         return attempt;
-    result_note("excused", "overflows that %s explains",
+    result_note("excused", "overflows, by %s",
                 excuses & PREDICTION_STATUS_NEEDS_PMI ? "pmi.overflow.polled" : "pmi.running-write");
     return ATTEMPT_RIGHT;
 }
