@@ -4,14 +4,13 @@
 
 static void start_stop(const struct pmu *pmu)
 {
-    /* Each case writes a counter that the one before has stopped. The first does so itself, for its trace. */
     static const uint8_t ways[][12] = {
-        {OP_START, OP_RUN, OP_DISABLE, OP_WRITE_ZERO, OP_READ, OP_ENABLE, OP_RUN, OP_END},
         {OP_GLOBAL_ON, OP_ENABLE, OP_RUN, OP_DISABLE, OP_READ, OP_RUN, OP_CPUID, OP_END},
         {OP_ENABLE, OP_RUN, OP_CPUID, OP_READ, OP_GLOBAL_ON, OP_RUN, OP_GLOBAL_OFF, OP_READ, OP_RUN, OP_CPUID,
          OP_END},
         {OP_START, OP_RUN, OP_DISABLE, OP_ENABLE, OP_RUN, OP_CLEAR_SELECTOR, OP_READ, OP_RUN, OP_END},
         {OP_START, OP_RUN, OP_GLOBAL_OFF, OP_GLOBAL_ON, OP_RUN, OP_END},
+        {OP_START, OP_RUN, OP_DISABLE, OP_WRITE_ZERO, OP_READ, OP_ENABLE, OP_RUN, OP_END},
         {OP_START, OP_RUN, OP_GLOBAL_OFF, OP_WRITE_NEGATIVE, OP_OTHER_EVENT, OP_GLOBAL_ON, OP_RUN, OP_END},
     };
 

@@ -192,6 +192,23 @@ static void shrink(const struct pmu *pmu, struct scenario *scenario, struct mism
     }
 }
 
+/* If a mere start fails, the cause may lie in the counter's last run. A script has none, so give it one. */
+static void add_earlier_run(const struct pmu *pmu, struct scenario *scenario, struct mismatch *mismatch)
+{
+    struct op start = scenario->ops[0];
+    struct scenario longer = *scenario;
+    struct mismatch its_mismatch;
+
+    if (scenario->count != 1 || (start.kind != OP_ENABLE && start.kind != OP_START))
+        return;
+    scenario_add_list(&longer, start.counter, OPS(OP_DISABLE, OP_WRITE_ZERO));
+    scenario_add(&longer, start);
+    if (fails(pmu, &longer, &its_mismatch)) {
+        *scenario = longer;
+        *mismatch = its_mismatch;
+    }
+}
+
 static void name_reading(const struct script *script, unsigned position, char *buffer, size_t size)
 {
     const struct action *action = &script->actions[position];
@@ -329,6 +346,7 @@ void expect_scenario(const struct pmu *pmu, const struct scenario *scenario)
     } else {
         mismatch = despite_erratum;
         shrink(pmu, &shortest, &mismatch);
+        add_earlier_run(pmu, &shortest, &mismatch);
     }
     report(pmu, &shortest, &mismatch);
 }
