@@ -6,6 +6,7 @@
 #include "pmu/lbr/registers.h"
 #include "pmu/pebs/pebs.h"
 #include "tests/conformance/support/fill.h"
+#include "tests/conformance/support/lbr_needs.h"
 #include "tests/conformance/support/pebs_needs.h"
 #include "tests/conformance/support/rings.h"
 
@@ -46,11 +47,16 @@ static bool uses(const struct activity *activity, enum feature feature)
 
 static bool pebs_usable(const struct pmu *pmu)
 {
-    if (need_pebs_offered.unmet(pmu, check_options()) || observed_on(pmu)->pebs_dead)
+    if (need_pebs_offered.unmet(pmu, check_options()))
         return false;
-    return pmu->pebs.architectural || (pebs_probe_write(MSR_DS_AREA) == NO_FAULT &&
-                                       msr_write(MSR_PEBS_ENABLE, BIT(PEBS_COUNTER)) == NO_FAULT &&
-                                       msr_write(MSR_PEBS_ENABLE, 0) == NO_FAULT);
+
+    bool works = !observed_on(pmu)->pebs_dead &&
+                 (pmu->pebs.architectural || (pebs_probe_write(MSR_DS_AREA) == NO_FAULT &&
+                                              msr_write(MSR_PEBS_ENABLE, BIT(PEBS_COUNTER)) == NO_FAULT &&
+                                              msr_write(MSR_PEBS_ENABLE, 0) == NO_FAULT));
+    if (!works)
+        result_skip_case("PEBS does not work");
+    return works;
 }
 
 void activity_choose(const struct pmu *pmu, struct activity *activity)
@@ -67,6 +73,8 @@ void activity_choose(const struct pmu *pmu, struct activity *activity)
     activity->features = (activity->counting ? BIT(FEATURE_COUNTS) : 0) |
                          (bits_test(exact, SAMPLING_COUNTER) ? BIT(FEATURE_PMIS) : 0) |
                          (pebs ? BIT(FEATURE_PEBS) : 0) | (activity->lbr.depth ? BIT(FEATURE_LBR) : 0);
+    if (!activity->lbr.depth && !need_lbr_offered.unmet(pmu, check_options()))
+        result_skip_case("no LBR answers");
 }
 
 void activity_ignore_moving(const struct activity *activity, struct snapshot *snapshot)
