@@ -99,6 +99,7 @@ needs_for_kvm_on_model() {
     need kmod kmod kmod program modinfo
     need xz-utils xz xz program xz
     need zstd zstd zstd program zstd
+    need util-linux util-linux util-linux program chrt
 }
 
 needs_for_bochs() {

@@ -17,14 +17,13 @@ ANY_INTEL = {"enum.misc-enable", "enum.model-implies-pebs", "msr.boot.global-ctr
 INTEL = ANY_INTEL | {"msr.counter.reserved", "pmi.running-write"}
 INTEL_6_1 = {"rdpmc.type-bits"}
 PEBS = {"pebs.counter.alone", "pebs.tsc", "pebs.trapped", "pebs.acknowledge"}
-LBR = {"lbr.debug-exception"}
+LBR = {"lbr.debug-exception", "state.halt"}
 BY_PROFILE = {"zen3": AMD, "zen4": AMD, "skylake": INTEL | LBR | {"pebs.stop.snapshot"},
               "icelake": INTEL | LBR, "sapphirerapids": INTEL}
 # Sapphire Rapids may itself boot with GLOBAL_CTRL at 0, and its counter 0 leaves no record pending.
 NOT_ON_SAPPHIRE_RAPIDS = {"msr.boot.global-ctrl", "pebs.acknowledge"}
 WATCHDOG = {"counter.together"}
-# These follow the quirks' random skid, or the load on this machine.
-BY_CHANCE = {"priv.skid.kernel-entry", "pmi.overflow.live", "pebs.perf.counter", "pebs.drain", "state.halt"}
+SKID = {"priv.skid.kernel-entry"}
 MIN_PASSED = 70
 
 WITHOUT_PERFMON_V2 = ["--", "-cpu", "host,pmu=on,migratable=no,perfmon-v2=off"]
@@ -46,6 +45,15 @@ def documented(cpu, kernel, watchdog=1):
             | (PEBS if offers_pebs(cpu, kernel) else set())) - absent
 
 
+def by_chance(cpu, kernel):
+    """These come when a wrap falls just before an exit, which the quirks' random skid decides."""
+    if cpu.startswith("zen"):
+        return {"pmi.overflow.live"} if kernel == "6.1" else set()
+    if not offers_pebs(cpu, kernel):
+        return set()
+    return {"pebs.perf.counter"} | ({"pebs.drain"} if cpu == "sapphirerapids" else set())
+
+
 def real_run(tmp_path, cpu, kernel, *flags, verdict="PASS"):
     done = run(tmp_path, "--target", "kvm-on-model", "--cpu", cpu, "--kernel", kernel, *flags)
     assert done.returncode == (verdict == "FAIL"), done.stdout + done.stderr
@@ -61,10 +69,9 @@ def mediated_run(tmp_path, cpu, module, *flags, **how):
 
 
 def findings(report):
-    """Those that always come. Each, even one that comes by chance, must have its known symptom."""
+    """All but the errata of the emulated processor. Each must have its known symptom."""
     assert [finding for finding in report.findings if finding.seen_in == stock_kvm.NOT_SEEN] == []
-    return {finding.name for finding in report.findings
-            if finding.seen_in and stock_kvm.ON_A_BUSY_HOST not in finding.seen_in} - BY_CHANCE
+    return {finding.name for finding in report.findings if finding.seen_in}
 
 
 def passed(report, group=""):
@@ -101,16 +108,22 @@ def test_a_stock_amd_host_passes(tmp_path, cpu, kernel, v2, watchdog):
     qemu = ["--qemu", "newest", *([] if v2 else WITHOUT_PERFMON_V2)] if cpu == "zen4" else []
     report = real_run(tmp_path, cpu, kernel, "--quirks", "all",
                       "--host-option", f"nmi_watchdog={watchdog}", *qemu)
-    assert findings(report) == documented(cpu, kernel, watchdog)
+    assert findings(report) - by_chance(cpu, kernel) == documented(cpu, kernel, watchdog) | SKID
     assert ("msr.global-ctrl.holds" in passed(report)) == v2
     assert len(passed(report)) >= MIN_PASSED
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize("kernel, cpu", EXAMPLES)
+def test_without_quirks_nothing_is_left_to_chance(tmp_path, kernel, cpu):
+    assert findings(real_run(tmp_path, cpu, kernel)) == documented(cpu, kernel)
 
 
 @pytest.mark.deep
 @pytest.mark.parametrize("cpu, kernel", INTEL_MATRIX)
 def test_a_stock_intel_host_passes(tmp_path, cpu, kernel):
     report = real_run(tmp_path, cpu, kernel, "--quirks", "all")
-    assert findings(report) == documented(cpu, kernel)
+    assert findings(report) - by_chance(cpu, kernel) == documented(cpu, kernel) | SKID
     assert (len(passed(report, "pebs.")) >= 10) == offers_pebs(cpu, kernel)
     assert (len(passed(report, "lbr.")) >= 5) == (cpu != "sapphirerapids")
     assert {"virt.exclude.entry-controls", "virt.exclude-hv.counts"} <= passed(report)

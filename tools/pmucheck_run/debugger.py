@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Callable, Iterator, Optional
 
-from . import console, entry_trap, host_log, kvm_on_model, layout, qemu
+from . import console, entry_trap, host_log, layout, model_host, qemu
 from .entry_trap import SYMBOLS
 from .errors import writing
 from .plan import Plan
@@ -27,7 +27,7 @@ def _waiting(plan: Plan, work: Path) -> Plan:
     """Also writes gdb's files."""
     machine, files, symbols = plan.machine, plan.files, layout.DIRECT_SYMBOLS
     socket = ["-chardev", f"socket,id=gdb,path={qemu.escaped(work / SOCKET)},server=on,wait=off"]
-    if isinstance(machine, kvm_on_model.Host):
+    if isinstance(machine, model_host.Host):
         # The planner has set the trap, and put the stub of the QEMU under test on the third serial port.
         emulator = replace(machine.machine, extra=[*socket, "-serial", "chardev:gdb"])
         machine = replace(machine, machine=emulator)

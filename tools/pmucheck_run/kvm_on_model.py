@@ -5,22 +5,19 @@ from __future__ import annotations
 import re
 import shlex
 import tempfile
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Optional, Sequence
 
-from . import boot, during_soak, host_log, programs, qemu
+from . import boot, during_soak, programs, qemu
 from .errors import SetupError, UsageError, did_you_mean, writing
 from .initramfs import Initramfs
 from .kernel import Kernel, canonical
 from .layout import find_program
 from .qemu_program import QemuProgram
-from .supervisor import Launch
 
 DEFAULT_PROFILE = "zen4"
 INITRD = "initrd"
 COMMAND_LINE_LIMIT = 2047
-HOST_MEMORY_MIB = 256
 
 # The host is otherwise as its distribution has it.
 HOST_OPTIONS = (
@@ -44,22 +41,6 @@ GUEST_OPTIONS = "lock-vmx=on"
 GUEST_FIRMWARE = ("qboot.rom", "kvmvapic.bin", "pvh.bin", "multiboot_dma.bin", "linuxboot_dma.bin")
 GUEST_FOLDER = "/guest"
 GUEST_GDB_STUB = ("-chardev", "serial,id=gdb,path=/dev/ttyS2", "-gdb", "chardev:gdb")
-
-
-@dataclass(frozen=True)
-class Host:
-    """The emulated machine. Its first serial port carries the report, and its second the host's log."""
-
-    machine: qemu.Qemu
-    image_bytes: int  # Linux's initramfs, or xen.efi
-    guest_memory_mib: int
-
-    def launch(self, work: Path, disk: Path, serial: Path) -> Launch:
-        log = serial.with_name(host_log.NAME)
-        # The image is held twice while it is unpacked.
-        memory = HOST_MEMORY_MIB + self.guest_memory_mib + 2 * (self.image_bytes >> 20)
-        extra = [*qemu.serial_arguments("host-log", log), *self.machine.extra]
-        return replace(self.machine, memory_mib=memory, extra=extra).launch(work, disk, serial)
 
 
 def check_kernel(kernel: Kernel, vendor: str) -> None:
@@ -137,17 +118,21 @@ def initramfs(kernel: Kernel, vendor: str, host_options: Sequence[str], program:
               guest: qemu.DirectQemu, action: Optional[str] = None) -> bytes:
     load, modules = load_kvm(kernel, f"kvm_{vendor}", host_options)
     command, guest_files = guest_start(guest, action)
+    # Stands in for a CPU of the vCPU's own: KVM takes an idle LBR stack back whenever another thread has run.
+    real_time = ["/bin/chrt", "--rr", "1"] if guest.smp == 1 and not action else []
     image = Initramfs("\n".join([
         *load,
         f"cd {GUEST_FOLDER}",
         "export LD_LIBRARY_PATH=/qemu QEMU_MODULE_DIR=/qemu",
-        shlex.join(["set", "--", *command]),
+        shlex.join(["set", "--", *real_time, *command]),
         Path(__file__).with_name("host_init.sh").read_text(),
     ]))
     for name, contents in {**modules, **guest_files}.items():
         image.add(name, contents)
     for name, path in _qemu_files(program, "-device" in guest.extra).items():
         image.add(name, path)
+    if real_time:
+        image.add_program(Path(find_program("chrt", "util-linux")), "bin/chrt")
     if action and action.startswith("perf "):
         image.add_program(Path(find_program("perf", "linux-perf")), "bin/perf")
     return image.archive()

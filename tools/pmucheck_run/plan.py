@@ -13,6 +13,7 @@ from typing import Callable, Container, Optional, Sequence, Union
 from . import (bochs, boot, catalogue, during_soak, entry_trap, firmware, host_log, inputs, kernel_packages,
                kvm_on_model, layout, model, qemu, qemu_program, script, xen_on_model, xen_packages)
 from .errors import SetupError, UsageError, unknown_name
+from .model_host import Host
 from .supervisor import Limits
 
 KVM_FIRST_BYTE_SECONDS = 15
@@ -178,7 +179,7 @@ def on_kvm_on_model(target: Target, arguments: Namespace) -> Plan:
         files = model.volume_files([replace(run, options=command_line, payload=kernel.image,
                                             traits=(*run.traits, *kvm_on_model.HOST_TRAITS))])
     title = f"KVM of Linux {kernel.release} with QEMU {program.version}, on {_model_title(run, cpu)}"
-    host = kvm_on_model.Host(qemu.Qemu(ovmf), len(initrd), qemu.total_memory_mib(guest))
+    host = Host(qemu.Qemu(ovmf), len(initrd), qemu.total_memory_mib(guest))
     return Plan(target, title, host, {**files, kvm_on_model.INITRD: initrd}, _limits(target, arguments, smp),
                 about, kvm_on_model.guest_start(guest, action)[0])
 
@@ -196,8 +197,8 @@ def on_xen_on_model(target: Target, arguments: Namespace) -> Plan:
     with layout.built(layout.MODEL):
         files = model.volume_files([replace(run, options=xen_on_model.LOAD_OPTIONS, payload=xen.image)])
     files.update({xen_on_model.CONFIG: config, xen_on_model.GUEST: guest.payload})
-    host = kvm_on_model.Host(qemu.Qemu(ovmf, extra=arguments.extra), xen.image.stat().st_size,
-                             xen_on_model.GUEST_MEMORY_MIB)
+    host = Host(qemu.Qemu(ovmf, extra=arguments.extra), xen.image.stat().st_size,
+                xen_on_model.GUEST_MEMORY_MIB)
     return Plan(target, f"Xen {xen.version}, on {_model_title(run, cpu)}", host, files,
                 _limits(target, arguments, smp), about)
 
