@@ -8,7 +8,6 @@ from .report import Outcome, Report, Result
 SIGNATURE = "KVMKVMKVM"
 NOT_SEEN = "no stock KVM that this release has met, so it may be new"
 _ALL, _OLD, _NEW = "Linux 6.1, 6.12 and 7.3", "Linux 6.1 but not 6.12", "Linux 6.12 and 7.3"
-ON_A_BUSY_HOST = f"{_ALL} on a busy host"
 
 BEHAVIOURS = (
     Behaviour("enum.misc-enable", _ALL, r"^MISC_ENABLE\[7\]"),
@@ -17,7 +16,8 @@ BEHAVIOURS = (
     Behaviour("enum.amd-leaves", "Linux 7.3 with QEMU 10's perfctr-core=off", "PerfMonV2"),
     Behaviour("msr.boot.global-ctrl", _ALL, "observed 0x0$"),
     Behaviour("msr.counter.reserved", _ALL, r"\(0x30[9a-c]\) took reserved bits .* read back 0x0 "),
-    Behaviour("msr.debugctl.holds", _ALL, "BTF.*observed 0x0$|(FREEZE_PERFMON|BTS|BTINT).*observed #GP$"),
+    Behaviour("msr.debugctl.holds", f"{_NEW}, and 6.1 on Intel",
+              "BTF.*observed 0x0$|(FREEZE_PERFMON|BTS|BTINT).*observed #GP$"),
     Behaviour("msr.debugctl.btf", _OLD, "^taken branches in a row.*observed 0$"),
     Behaviour("rdpmc.type-bits", _OLD, "which names no counter"),
     Behaviour("counter.together", f"{_ALL} with the NMI watchdog on", "stood still"),
@@ -34,9 +34,9 @@ BEHAVIOURS = (
     Behaviour("lbr.debug-exception", _ALL, "the enable bit of MSR 0x1d9"),
     Behaviour("pebs.perf.counter", _ALL, "jumps in a period of the PEBS counter"),
     Behaviour("pebs.drain", f"{_NEW} on Sapphire Rapids", "jumps in a period of the PEBS counter"),
-    Behaviour("*lbr*", ON_A_BUSY_HOST, "", impact="KVM.* on a busy host"),
+    Behaviour("*lbr*", f"{_ALL} on a busy host", "", impact="KVM.* on a busy host"),
     Behaviour("priv.skid.kernel-entry", _ALL, "^PMIs taken in ring 0"),
-    Behaviour("state.halt", "Linux 6.1 and 6.12", "(stopped|frozen), MSR .*observed 0(x0)?$",
+    Behaviour("state.halt", _ALL, "(stopped|frozen), MSR .*observed 0(x0)?$",
               impact="KVM gives the stack"),
     Behaviour("counter.soak", "Linux 6.12 with QEMU 7.2, across a migration",
               r"MSR 0x(c001020.|1d9|600|3f1|1c8) .*observed 0x0$|(PEBS|LBR) records in a round",
