@@ -12,7 +12,7 @@ export PMUCHECK_BUILD := $(BUILD)
 
 # Host tests link against an archive of the payload's C, so each pulls in only what it uses.
 HOST_SOURCES := $(filter-out lib/base/string.c,$(filter %.c,$(call sources_in,boot lib pmu tests/conformance)))
-HOST_CFLAGS := $(COMMON_CFLAGS) -O1 -g -fshort-wchar -fno-strict-aliasing -ffunction-sections -fdata-sections \
+HOST_CFLAGS := $(COMMON_CFLAGS) -g -fshort-wchar -fno-strict-aliasing -ffunction-sections -fdata-sections \
 	$(EFI_HEADERS)
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_CC ?= clang
@@ -35,7 +35,7 @@ $(5): $(BUILD)/$(1)/%: $(BUILD)/$(1)-obj/tests/$(1)/%.o $(BUILD)/$(1)-obj/payloa
 	$(Q)$(2) $(3) -Wl,--gc-sections $$(filter %.o,$$^) $$(filter %.a,$$^) $(4) -o $$@
 endef
 $(eval $(call host_programs,unit,$(CC),$$(SANITIZE),-lcmocka,$(UNIT_TESTS)))
-$(eval $(call host_programs,fuzz,$(FUZZ_CC),$$(SANITIZE) -fsanitize=fuzzer,,$(FUZZERS)))
+$(eval $(call host_programs,fuzz,$(FUZZ_CC),$$(SANITIZE) -O1 -fsanitize=fuzzer,,$(FUZZERS)))
 
 $(UNIT_TESTS): $(BUILD)/unit-obj/tests/unit/main.o
 
