@@ -6,6 +6,7 @@ enum registry_kind {
     REGISTRY_LISTENER,
     REGISTRY_FAULT,
     REGISTRY_QUIRK,
+    REGISTRY_FAULT_USE,
 };
 
 struct registry_entry {

@@ -42,6 +42,17 @@ bool variations_any(enum registry_kind kind)
     return false;
 }
 
+bool faults_any_used_in(const char *source)
+{
+    for (struct registry_entry *entry = check_table; entry < check_table_end; entry++) {
+        const struct fault_use *use = entry->item;
+
+        if (entry->kind == REGISTRY_FAULT_USE && use->fault->on && !strcmp(use->source, source))
+            return true;
+    }
+    return false;
+}
+
 /* SplitMix64, which gives unrelated streams for neighbouring seeds. */
 uint64_t random_below(struct cpu *cpu, uint64_t limit)
 {

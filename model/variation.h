@@ -22,13 +22,27 @@ struct variation {
 #define FAULT(id, name, profile, checks, description) VARIATION(REGISTRY_FAULT, fault_##id, name)
 #define QUIRK(id, name, description)                  VARIATION(REGISTRY_QUIRK, quirk_##id, name)
 
-#define VARIATION_IS_ON(symbol)                                                                              \
+#define quirk(id)                                                                                            \
     ({                                                                                                       \
-        extern struct variation symbol __attribute__((visibility("hidden")));                                \
-        (symbol).on;                                                                                         \
+        extern struct variation quirk_##id __attribute__((visibility("hidden")));                            \
+        quirk_##id.on;                                                                                       \
     })
-#define fault(id) VARIATION_IS_ON(fault_##id)
-#define quirk(id) VARIATION_IS_ON(quirk_##id)
+
+struct fault_use {
+    const struct variation *fault;
+    const char *source;
+};
+
+#define fault(id)                                                                                            \
+    ({                                                                                                       \
+        extern struct variation fault_##id __attribute__((visibility("hidden")));                            \
+        static struct fault_use use = {&fault_##id, __FILE__};                                               \
+        REGISTER(REGISTRY_FAULT_USE, use);                                                                   \
+        fault_##id.on;                                                                                       \
+    })
+
+/* Whether this source file asks for a fault that is on. */
+bool faults_any_used_in(const char *source);
 
 /* Turns on a comma-separated list of names, "all" or "none", and the rest of that kind off. */
 void variations_select(enum registry_kind kind, const char *names);

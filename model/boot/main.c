@@ -46,7 +46,7 @@ static void report_end(void)
 /* The hooks change in the hypervisor, where no exit can find them half filled. */
 static void join_next_run(struct cpu *cpu)
 {
-    units_connect(variations_any(REGISTRY_FAULT));
+    units_connect();
     state_join_run(cpu);
 }
 
@@ -56,7 +56,7 @@ static void begin_run(void)
         host_call(join_next_run);
         return;
     }
-    units_connect(variations_any(REGISTRY_FAULT));
+    units_connect();
     host_enter(boot_cpu);
 }
 

@@ -1,9 +1,7 @@
 /* Faults that show only when a PMI is taken as an NMI, in its handler or after it. */
-#include "model/faults/overflow.h"
 #include "model/hv/apic.h"
 #include "model/pmu/counters.h"
 #include "model/pmu/counting.h"
-#include "model/pmu/msrs.h"
 #include "model/pmu/pmi.h"
 #include "model/variation.h"
 
@@ -61,23 +59,7 @@ static void retired(struct cpu *cpu, const struct instruction *instruction)
         apic_write(APIC_LVT_PMI, apic_read(APIC_LVT_PMI) | APIC_LVT_MASKED);
 }
 
-static enum msr_result read_pmc(struct cpu *cpu, uint32_t index, uint64_t *value)
-{
-    if (!fault(HANDLER_READS_PRESET) || !cpu->nmi_blocked || !bits_test(counters_running(cpu), index))
-        return MSR_NOT_MINE;
-    *value = overflow_faults_as_preset(cpu, index);
-    return MSR_DONE;
-}
-
-/* AMD's core counters lie at every second address. */
-static enum msr_result read_msr(struct cpu *cpu, uint32_t index, uint64_t *value)
-{
-    uint32_t offset = index - (MSR_CORE_PAIRS + 1);
-
-    return offset % 2 ? MSR_NOT_MINE : read_pmc(cpu, offset / 2, value);
-}
-
 LISTEN(pmi_delivery_decided, alter_delivery);
 LISTEN(counters_chosen, alter_running);
 UNIT(delivery_faults_unit, .state_size = sizeof(struct delivery), .counted = counted, .delivered = delivered,
-     .retired = retired, .read_pmc = read_pmc, .read_msr = read_msr);
+     .retired = retired);

@@ -1,9 +1,9 @@
-#include "model/faults/overflow.h"
-
+/* Faults in what happens as a counter advances or wraps. */
 #include "model/faults/alter.h"
 #include "model/pmu/counters.h"
 #include "model/pmu/counting.h"
 #include "model/pmu/events.h"
+#include "model/pmu/msrs.h"
 #include "model/pmu/pmi.h"
 #include "model/variation.h"
 
@@ -13,7 +13,8 @@
 struct progress {
     uint64_t last_value; /* as counting left it, so that a write shows */
     uint64_t preset;     /* what was last written */
-    bool written_while_running, has_wrapped, forgotten;
+    bool written_while_running, has_wrapped;
+    bool forgotten; /* it will not overflow until it is written again */
 };
 
 struct overflows {
@@ -105,26 +106,44 @@ static bool counted(struct cpu *cpu, unsigned counter, bool wrapped, const struc
     return lost;
 }
 
-void overflow_faults_note_write(const struct cpu *cpu, unsigned counter, bool running)
+static void on_write(struct cpu *cpu, const struct counters *before)
 {
-    uint64_t value = counters_of(cpu)->value[counter];
+    uint64_t running = counters_running(cpu), was_running = counters_enabled(cpu, before);
 
-    overflows_of(cpu)->progress[counter] =
-        (struct progress){.last_value = value, .preset = value, .written_while_running = running};
+    for_each_bit (counter, identity_of(cpu)->counters) {
+        struct progress *progress = &overflows_of(cpu)->progress[counter];
+        uint64_t value = counters_of(cpu)->value[counter];
+        bool disabled = counters_select(before, counter) & ~counter_select(cpu, counter) & SELECT_ENABLE;
+
+        if (value != before->value[counter])
+            *progress = (struct progress){.last_value = value,
+                                          .preset = value,
+                                          .written_while_running = bits_test(was_running, counter)};
+        if ((fault(STOP_FORGETS_NEIGHBOURS_PERIOD) && (was_running & ~running) &&
+             bits_test(running, counter)) ||
+            (fault(THROTTLE_FORGETS_PERIOD) && cpu->nmi_blocked && disabled))
+            progress->forgotten = true;
+    }
 }
 
-void overflow_faults_forget(const struct cpu *cpu, uint64_t counters)
+static enum msr_result read_pmc(struct cpu *cpu, uint32_t index, uint64_t *value)
 {
-    for_each_bit (counter, counters)
-        overflows_of(cpu)->progress[counter].forgotten = true;
+    if (!fault(HANDLER_READS_PRESET) || !cpu->nmi_blocked || !bits_test(counters_running(cpu), index) ||
+        !overflows_of(cpu)->progress[index].has_wrapped)
+        return MSR_NOT_MINE;
+    *value = overflows_of(cpu)->progress[index].preset;
+    return MSR_DONE;
 }
 
-uint64_t overflow_faults_as_preset(const struct cpu *cpu, unsigned counter)
+/* AMD's core counters lie at every second address. */
+static enum msr_result read_msr(struct cpu *cpu, uint32_t index, uint64_t *value)
 {
-    const struct progress *progress = &overflows_of(cpu)->progress[counter];
+    uint32_t offset = index - (MSR_CORE_PAIRS + 1);
 
-    return progress->has_wrapped ? progress->preset : counters_of(cpu)->value[counter];
+    return offset % 2 ? MSR_NOT_MINE : read_pmc(cpu, offset / 2, value);
 }
 
 LISTEN(counters_chosen, alter_running);
-UNIT(overflow_faults_unit, .state_size = sizeof(struct overflows), .counted = counted);
+LISTEN(counters_written, on_write);
+UNIT(overflow_faults_unit, .state_size = sizeof(struct overflows), .read_pmc = read_pmc, .read_msr = read_msr,
+     .counted = counted);

@@ -1,5 +1,4 @@
 /* Faults in what a register write does to counters that run, start or stop. */
-#include "model/faults/overflow.h"
 #include "model/pmu/counters.h"
 #include "model/pmu/counting.h"
 #include "model/pmu/msrs.h"
@@ -66,8 +65,6 @@ static void on_stop(struct cpu *cpu, const struct counters *before, unsigned cou
         state->lingering |= BIT(counter);
     if (fault(STOP_CLEARS_STATUS) && by_own_control)
         counters_of(cpu)->global_status &= ~BIT(counter);
-    if (fault(STOP_FORGETS_NEIGHBOURS_PERIOD))
-        overflow_faults_forget(cpu, counters_running(cpu));
     if (fault(STOP_STALLS_NEIGHBOUR))
         state->stalled |= counters_running(cpu);
     state->stalled &= ~BIT(counter);
@@ -82,7 +79,6 @@ static void on_value_write(struct cpu *cpu, const struct counters *before, unsig
     uint64_t old = before->value[counter];
     bool was_running = bits_test(counters_enabled(cpu, before), counter);
 
-    overflow_faults_note_write(cpu, counter, was_running);
     if (fault(WRITE_CLEARS_STATUS))
         counters_of(cpu)->global_status &= ~BIT(counter);
     if (!was_running)
@@ -120,9 +116,6 @@ static void on_write(struct cpu *cpu, const struct counters *before)
                  counter_select(cpu, counter) != counters_select(before, counter))
             *value = 0;
         *value &= counter_mask(cpu, counter);
-        if (fault(THROTTLE_FORGETS_PERIOD) && cpu->nmi_blocked &&
-            (counters_select(before, counter) & ~counter_select(cpu, counter) & SELECT_ENABLE))
-            overflow_faults_forget(cpu, BIT(counter));
     }
 }
 

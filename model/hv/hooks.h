@@ -23,6 +23,6 @@ extern struct hooks hooks __attribute__((visibility("hidden")));
 
 void units_gather(void);
 
-/* Fills the hooks for a run. Code under faults/ takes no part in a healthy one. */
-void units_connect(bool with_faults);
+/* Fills the hooks for a run. A file under faults/ takes part only if it asks for a fault that is on. */
+void units_connect(void);
 size_t units_state_size(void);

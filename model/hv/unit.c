@@ -4,6 +4,7 @@
 #include "model/hv/topology.h"
 #include "model/log.h"
 #include "model/profile.h"
+#include "model/variation.h"
 
 #define STATE_ALIGNMENT 16
 #define FAULTS_FOLDER   "model/faults/"
@@ -37,13 +38,20 @@ static bool is_fault(const char *source)
     return !strncmp(source, FAULTS_FOLDER, strlen(FAULTS_FOLDER));
 }
 
+/* Most hooks run for every stepped instruction, so the files of other faults stay out. */
+static bool takes_part(const char *source)
+{
+    return !is_fault(source) || faults_any_used_in(source);
+}
+
 static void add_listeners(bool of_faults)
 {
     for (struct registry_entry *entry = check_table; entry < check_table_end; entry++) {
         const struct listener *listener = entry->item;
         unsigned count = 0;
 
-        if (entry->kind != REGISTRY_LISTENER || is_fault(listener->source) != of_faults)
+        if (entry->kind != REGISTRY_LISTENER || is_fault(listener->source) != of_faults ||
+            !takes_part(listener->source))
             continue;
         while (listener->hook->listeners[count])
             count++;
@@ -61,22 +69,33 @@ static bool is_present(const struct unit *unit)
     return !unit->is_present;
 }
 
-void units_connect(bool with_faults)
+static void connect_unit(const struct unit *unit)
 {
-    memset(&hooks, 0, sizeof(hooks));
-#define FILL_HOOK_LIST(name)                                                                                 \
-    for (unsigned i = 0, filled = 0; i < ARRAY_SIZE(units); i++)                                             \
-        if (units[i]->name && (with_faults || !is_fault(units[i]->source)) &&                                \
-            (offsetof(struct unit, name) == offsetof(struct unit, reset) || is_present(units[i])))           \
-            hooks.name[filled++] = units[i]->name;
-    FOR_ALL_HOOKS(FILL_HOOK_LIST)
+    bool present = is_present(unit);
 
+#define ADD_TO_HOOK_LIST(name)                                                                               \
+    if (unit->name && (present || offsetof(struct unit, name) == offsetof(struct unit, reset))) {            \
+        unsigned filled = 0;                                                                                 \
+                                                                                                             \
+        while (hooks.name[filled])                                                                           \
+            filled++;                                                                                        \
+        hooks.name[filled] = unit->name;                                                                     \
+    }
+    FOR_ALL_HOOKS(ADD_TO_HOOK_LIST)
+}
+
+void units_connect(void)
+{
     for (struct registry_entry *entry = check_table; entry < check_table_end; entry++)
         if (entry->kind == REGISTRY_LISTENER)
             *((struct listener *)entry->item)->hook = (struct hook){0};
     add_listeners(false);
-    if (with_faults)
-        add_listeners(true);
+    add_listeners(true);
+
+    memset(&hooks, 0, sizeof(hooks));
+    for (unsigned i = 0; i < ARRAY_SIZE(units); i++)
+        if (takes_part(units[i]->source))
+            connect_unit(units[i]);
 }
 
 size_t units_state_size(void)
