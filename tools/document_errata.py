@@ -16,7 +16,7 @@ class Erratum(NamedTuple):
     quirk: str
     symptom: str
     handling: str
-    numbers: dict[str, str]  # by design
+    numbers: dict[str, str]  # by uarch
 
 
 def errata() -> list[Erratum]:
@@ -26,8 +26,8 @@ def errata() -> list[Erratum]:
 
 
 def row(erratum: Erratum) -> str:
-    numbers = ", ".join(f"{number} ({design.replace('_', ' ').title()})"
-                        for design, number in erratum.numbers.items())
+    numbers = ", ".join(f"{number} ({uarch.replace('_', ' ').title()})"
+                        for uarch, number in erratum.numbers.items())
     cells = [numbers, erratum.symptom, SETTINGS[erratum.setting], erratum.handling, f"`{erratum.quirk}`"]
     return f"| {' | '.join(cells)} |\n"
 

@@ -1,5 +1,5 @@
 /*
- * Published errata, each at its worst, on the designs whose lists have it.
+ * Published errata, each at its worst, on the microarchitectures whose lists have it.
  *
  *     trait no-errata     on none
  *     trait any-errata    on any processor and in a guest, where the same symptom is a defect
@@ -40,9 +40,7 @@
 #define MSR_INTERRUPT_PENDING 0xc0010055
 #define C1E_ON_HALT           BIT(28)
 
-/* A processor is one design, and has some circumstances. An erratum needs one of its designs, and all of
- * those.
- */
+/* An erratum shows on any of its generations, but only in all of its circumstances. */
 enum {
     NEHALEM = 1 << 0,
     WESTMERE = 1 << 1,
@@ -72,11 +70,11 @@ struct errata {
 
 UNIT_STATE(errata_unit, struct errata, errata_of);
 
-static unsigned design_of(const struct cpu *cpu)
+static unsigned generation_of(const struct cpu *cpu)
 {
     static const struct {
         uint8_t family, first, last;
-        uint16_t design;
+        uint16_t generation;
     } models[] = {
         {6, 0x1a, 0x1a, NEHALEM},    {6, 0x1e, 0x1f, NEHALEM},      {6, 0x25, 0x25, WESTMERE},
         {6, 0x2c, 0x2c, WESTMERE},   {6, 0x2a, 0x2a, SANDY_BRIDGE}, {6, 0x2d, 0x2d, SANDY_BRIDGE},
@@ -90,7 +88,7 @@ static unsigned design_of(const struct cpu *cpu)
     for (unsigned i = 0; i < ARRAY_SIZE(models) && uarch != UARCH_CENTAUR; i++)
         if (identity->family == models[i].family && identity->model >= models[i].first &&
             identity->model <= models[i].last)
-            return models[i].design;
+            return models[i].generation;
     return uarch == UARCH_HASWELL     ? HASWELL
            : uarch == UARCH_BROADWELL ? BROADWELL
            : uarch == UARCH_SKYLAKE   ? SKYLAKE
@@ -107,7 +105,7 @@ static bool on(const struct cpu *cpu, unsigned where)
 
 static void reset(struct cpu *cpu)
 {
-    unsigned processor = design_of(cpu) | (topology_is_bare_metal(cpu) ? BARE_METAL : 0) |
+    unsigned processor = generation_of(cpu) | (topology_is_bare_metal(cpu) ? BARE_METAL : 0) |
                          (bits_test(identity_of(cpu)->counters, 4) ? 0 : SMT) |
                          (bits_test(cpuid_guest(cpu, 7, 0).edx, 13) ? TSX_FORCE_ABORT : 0);
 

@@ -2,8 +2,8 @@
 
 #include "pmu/cpu/pmu.h"
 
-/* Those whose lists were read. A server part is taken to share the errata of its core. */
-enum design {
+/* The microarchitectures whose lists were read. A server part is taken to share the errata of its core. */
+enum errata_list {
     UNLISTED,
     NEHALEM,
     WESTMERE,
@@ -17,7 +17,7 @@ enum design {
     ZEN,
     ZEN_2,
     ZEN_3,
-    DESIGNS
+    ERRATA_LISTS
 };
 
 enum setting {
@@ -29,17 +29,17 @@ enum setting {
 static const struct {
     enum setting setting;
     const char *symptom;
-    char numbers[DESIGNS][8];
+    char numbers[ERRATA_LISTS][8];
 } table[] = {
 #define ERRATUM(id, setting, quirk, symptom, handling, ...)                                                  \
     [ERRATUM_##id] = {setting, symptom, {__VA_ARGS__}},
 #include "pmu/cpu/errata.def"
 };
 
-static enum design design_of(const struct identity *identity)
+static enum errata_list errata_list_of(const struct identity *identity)
 {
     static const uint8_t westmere[] = {0x25, 0x2c, 0x2f, 0}, ivy_bridge[] = {0x3a, 0x3e, 0};
-    static const uint8_t designs[] = {
+    static const uint8_t lists[] = {
         [UARCH_NEHALEM] = NEHALEM, [UARCH_SANDY_BRIDGE] = SANDY_BRIDGE,
         [UARCH_HASWELL] = HASWELL, [UARCH_BROADWELL] = BROADWELL,
         [UARCH_SKYLAKE] = SKYLAKE, [UARCH_JAGUAR] = JAGUAR,
@@ -51,12 +51,12 @@ static enum design design_of(const struct identity *identity)
         return WESTMERE;
     if (identity_is_intel_model(identity, ivy_bridge))
         return IVY_BRIDGE;
-    return identity->uarch < ARRAY_SIZE(designs) ? designs[identity->uarch] : UNLISTED;
+    return identity->uarch < ARRAY_SIZE(lists) ? lists[identity->uarch] : UNLISTED;
 }
 
 const char *erratum_number(const struct pmu *pmu, enum erratum erratum)
 {
-    const char *number = table[erratum].numbers[design_of(&pmu->identity)];
+    const char *number = table[erratum].numbers[errata_list_of(&pmu->identity)];
     enum setting setting = table[erratum].setting;
     /* With SMT off, a thread has its sibling's four counters too. */
     bool shows = pmu->identity.virtual_machine ? setting != ON_BARE_METAL

@@ -10,7 +10,7 @@ from profile_edits import edited, with_signature
 
 BARE = ("bare-metal",)
 FORMAT_1 = "msr 0x345: 0x31c3"
-DESIGNS = {
+UARCHS = {
     "NEHALEM": edited("nehalem", "ebx=0x00000040", "ebx=0x00000000"),  # firmware may hide the branch misses
     "WESTMERE": with_signature("nehalem", 0x206c2),
     "SANDY_BRIDGE": with_signature("haswell", 0x206a7, FORMAT_1, "msr 0x8b: 0x0000002f00000000"),
@@ -28,9 +28,9 @@ UNAFFECTED = {"Intel": "icelake", "AMD": "zen4"}
 
 
 class Case(NamedTuple):
-    design: str
+    uarch: str
     check: str
-    elsewhere: str  # the outcome of the same symptom on a design whose list lacks the erratum
+    elsewhere: str  # the outcome of the same symptom on a processor whose list lacks the erratum
     defect: str = ""  # a fault that the check must still fail, beside the erratum
 
 
@@ -62,11 +62,11 @@ QUICK = ["erratum-hsd80", "erratum-hsd53"]
 
 def of(quirk, profile=None, traits=BARE, faults=""):
     case = CASES[quirk]
-    return ModelRun(profile or DESIGNS[case.design], f"only={case.check}", faults, quirk, 1, traits=traits)
+    return ModelRun(profile or UARCHS[case.uarch], f"only={case.check}", faults, quirk, 1, traits=traits)
 
 
 def jammed(options="", faults=""):
-    return ModelRun(DESIGNS["SANDY_BRIDGE"], options, faults, "erratum-bj58", traits=(*BARE, "jam"))
+    return ModelRun(UARCHS["SANDY_BRIDGE"], options, faults, "erratum-bj58", traits=(*BARE, "jam"))
 
 
 def runs_for(quirks, others=()):
@@ -111,7 +111,7 @@ def results(request, quirk):
 
 def assert_named(result, quirk):
     assert result.outcome == "advisory"
-    assert result.message.startswith(f"erratum {ROWS[quirk].numbers[CASES[quirk].design]}: ")
+    assert result.message.startswith(f"erratum {ROWS[quirk].numbers[CASES[quirk].uarch]}: ")
     assert result.details["impact"] == ROWS[quirk].symptom
 
 
@@ -157,7 +157,7 @@ def test_a_stuck_status_bit_fails_no_check():
 def test_what_is_avoided_would_fail():
     options = "only=pmi.overflow.count,pmi.overflow.status,pmi.transitions"
     avoided, met = run_model([ModelRun(profile, options, quirks="erratum-bj58", traits=(*BARE, "any-errata"))
-                              for profile in (DESIGNS["SANDY_BRIDGE"], "icelake")])
+                              for profile in (UARCHS["SANDY_BRIDGE"], "icelake")])
     assert set(avoided.outcomes.values()) == {"pass"}
     assert "erratum BJ58" in avoided.report.result("pmi.overflow.count").details["skipped-cases"]
     assert met.outcomes["pmi.overflow.count"] == "fail"
@@ -171,8 +171,8 @@ def test_a_status_that_never_clears_is_not_taken_for_a_jam():
 
 @pytest.mark.deep
 @pytest.mark.any_worker
-@pytest.mark.parametrize("design", [name for name, profile in DESIGNS.items() if isinstance(profile, bytes)])
-def test_a_design_without_a_profile_passes_with_every_quirk(design):
-    boot, = run_model([ModelRun(DESIGNS[design], quirks="all", seed=1, traits=BARE)])
+@pytest.mark.parametrize("uarch", [name for name, profile in UARCHS.items() if isinstance(profile, bytes)])
+def test_a_microarchitecture_without_a_profile_passes_with_every_quirk(uarch):
+    boot, = run_model([ModelRun(UARCHS[uarch], quirks="all", seed=1, traits=BARE)])
     assert (boot.named("fail", "error"), boot.report.verdict, boot.traces) == ({}, "PASS", [])
     assert boot.unexplained_advisories.keys() <= {"priv.skid.kernel-entry"}

@@ -1,4 +1,4 @@
-/* Puts a finding down to a published erratum, but only on its designs and only for its symptom. */
+/* Puts a finding down to a published erratum, but only where it is listed and only for its symptom. */
 #pragma once
 
 #include "lib/runner/result.h"

@@ -297,7 +297,7 @@ static void avoid_broken_rdpmc(struct scenario *scenario)
         }
 }
 
-/* The published erratum, if any, that predictions can allow for here. No design has two. */
+/* The published erratum, if any, that predictions can allow for here. No processor has two. */
 static bool find_erratum(const struct pmu *pmu, enum erratum *erratum)
 {
     static const uint8_t errata[] = {ERRATUM_FIXED_0_STARTS_HIGH, ERRATUM_HIGH_SELECTORS_MISREAD,
