@@ -115,7 +115,7 @@ def assert_named(result, quirk):
     assert result.details["impact"] == ROWS[quirk].symptom
 
 
-def test_the_symptom_is_an_advisory_on_its_design_alone(results, quirk):
+def test_the_symptom_is_an_advisory_only_where_it_is_listed(results, quirk):
     assert_named(results["own"], quirk)
     assert results["elsewhere"].outcome == CASES[quirk].elsewhere
     assert "erratum" not in results["elsewhere"].message

@@ -15,7 +15,7 @@ static void be(unsigned model, unsigned counters, bool guest)
     result_begin(&result, false);
 }
 
-TEST(the_number_is_that_of_the_design_and_only_where_it_can_show)
+TEST(the_number_is_that_of_its_own_list_and_only_where_it_can_show)
 {
     static const struct {
         uint8_t model, counters;
