@@ -10,7 +10,7 @@
 #define PAST_WRAP    (BEFORE_WRITE / 2)
 
 /* An SMI adds to the events before the write, and skid can take an overflow past the end of the loop. */
-#define ATTEMPTS 3
+#define ATTEMPTS 5
 
 static unsigned probed_counter(const struct pmu *pmu)
 {
@@ -63,13 +63,14 @@ struct expectation running_write_sign(const struct pmu *pmu, bool overflows)
     return expectation_of_range(overflows, overflows ? UINT64_MAX : 0);
 }
 
-static bool ever_overflows(const struct pmu *pmu, struct running_write write)
+/* KVM puts the period right whenever it reprograms the counter, so no one attempt is trusted. */
+static bool ever_gives(const struct pmu *pmu, struct running_write write, bool overflow)
 {
-    bool overflowed = false;
+    bool given = false;
 
-    for (struct retry retry = retry_up_to(ATTEMPTS); retry_while(&retry, !overflowed);)
-        overflowed = running_write_overflows(pmu, write);
-    return overflowed;
+    for (struct retry retry = retry_up_to(ATTEMPTS); retry_while(&retry, !given);)
+        given = running_write_overflows(pmu, write) == overflow;
+    return given;
 }
 
 bool running_write_delays_overflow(const struct pmu *pmu)
@@ -79,8 +80,7 @@ bool running_write_delays_overflow(const struct pmu *pmu)
     longer.after += BEFORE_WRITE;
     at_once.before = 1;
     return bits_test(exact_events(pmu, probed_counter(pmu)), EVENT_BRANCHES) &&
-           !running_write_overflows(pmu, usual) && ever_overflows(pmu, longer) &&
-           ever_overflows(pmu, at_once);
+           ever_gives(pmu, usual, false) && ever_gives(pmu, longer, true) && ever_gives(pmu, at_once, true);
 }
 
 bool running_write_invents_overflow(const struct pmu *pmu, enum event event)
@@ -88,5 +88,5 @@ bool running_write_invents_overflow(const struct pmu *pmu, enum event event)
     struct running_write zero = running_write_zero(event), merely_lower = zero;
 
     merely_lower.value = script_initial_value(probed_counter(pmu));
-    return ever_overflows(pmu, zero) && !running_write_overflows(pmu, merely_lower);
+    return ever_gives(pmu, zero, true) && ever_gives(pmu, merely_lower, false);
 }
