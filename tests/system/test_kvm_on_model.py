@@ -19,7 +19,7 @@ INTEL_6_1 = {"rdpmc.type-bits"}
 PEBS = {"pebs.counter.alone", "pebs.tsc", "pebs.trapped", "pebs.acknowledge"}
 LBR = {"lbr.debug-exception", "state.halt"}
 BY_PROFILE = {"zen3": AMD, "zen4": AMD, "skylake": INTEL | LBR | {"pebs.stop.snapshot"},
-              "icelake": INTEL | LBR, "sapphirerapids": INTEL}
+              "icelake": INTEL | LBR | {"pebs.counter.together"}, "sapphirerapids": INTEL}
 # Sapphire Rapids may itself boot with GLOBAL_CTRL at 0, and its counter 0 leaves no record pending.
 NOT_ON_SAPPHIRE_RAPIDS = {"msr.boot.global-ctrl", "pebs.acknowledge"}
 WATCHDOG = {"counter.together"}
@@ -141,11 +141,11 @@ def test_two_cpus_pass_on_shadow_paging(tmp_path):
 
 @pytest.mark.deep
 def test_the_mediated_pmu_has_none_of_the_counting_defects(tmp_path):
-    assert findings(mediated_run(tmp_path, "zen4", "kvm_amd")) == {"msr.debugctl.holds"}
+    assert findings(mediated_run(tmp_path, "zen4", "kvm_amd")) == {"msr.debugctl.holds"} | SKID
 
 
 @pytest.mark.deep
 def test_the_mediated_pmu_of_intel_fails_only_to_count_a_nested_guest(tmp_path):
     report = mediated_run(tmp_path, "icelake", "kvm_intel", verdict="FAIL")
-    assert findings(report) == ANY_INTEL | {"enum.model-implies-lbr", "virt.overflow"}
+    assert findings(report) == ANY_INTEL | SKID | {"enum.model-implies-lbr", "virt.overflow"}
     assert report.counts["fail"] == 1

@@ -28,6 +28,7 @@ BEHAVIOURS = (
     Behaviour("pmi.overflow.live", _OLD, "^NMIs from .* at or near .*observed 2$"),
     Behaviour("pebs.acknowledge", _ALL, "past its wrap, and resumed.*observed 0$"),
     Behaviour("pebs.counter.alone", _ALL, "on general counter [1-7]: .*observed 0$"),
+    Behaviour("pebs.counter.together", _ALL, "sampling together", impact="KVM does this by design"),
     Behaviour("pebs.tsc", _ALL, "against RDTSC"),
     Behaviour("pebs.trapped", _ALL, "a wrap gave no record"),
     Behaviour("pebs.stop.snapshot", _ALL, "write of 0 to PEBS_ENABLE"),

@@ -29,6 +29,8 @@ HOST_OPTIONS = (
     "clearcpuid=irperf",
     # Emulated time is uneven: Linux would give up the TSC, and throttle a PMI handler that seems slow.
     "tsc=reliable", "sysctl.kernel.perf_cpu_time_max_percent=0",
+    # Lazy callbacks: otherwise each perf event that KVM frees wakes RCU's thread, which deschedules the vCPU.
+    "rcu_nocbs=0",
     # These only save time.
     "mitigations=off", "cryptomgr.notests", "damon_stat.enabled=0",
 )
