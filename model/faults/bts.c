@@ -2,6 +2,7 @@
 #include "model/lbr/bts.h"
 
 #include "model/faults/alter.h"
+#include "model/pebs/pebs.h"
 #include "model/pmu/debugctl.h"
 #include "model/variation.h"
 
@@ -24,7 +25,8 @@ static void pmi_raised(struct cpu *cpu)
 
 static void alter_store(struct cpu *cpu, struct bts_store *store)
 {
-    set_if(fault(BTS_NEVER_STORES), &store->debugctl, RING_FILTERS);
+    set_if(fault(BTS_NEVER_STORES) || (fault(BTS_STOPPED_BY_PEBS) && pebs_of(cpu)->enable), &store->debugctl,
+           RING_FILTERS);
     clear_if(fault(BTS_RING_FILTER_IGNORED), &store->debugctl, RING_FILTERS);
     if (fault(BTS_RUNS_PAST_THE_END))
         store->buffer.maximum = UINT64_MAX;

@@ -78,6 +78,7 @@ static void alter_select(struct cpu *cpu, unsigned counter, uint64_t *select)
     clear_if(fault(HIGH_EVENT_BITS_DROPPED), select, AMD_HIGH_EVENT);
     clear_if(fault(UNIT_MASK_DROPPED) && counter < FIRST_FIXED, select, BITS(15, 8));
     clear_if(fault(COUNTER_MASK_DROPPED), select, SELECT_COUNTER_MASK);
+    clear_if(fault(CMASK_TOP_BIT_IGNORED), select, BIT(31));
     clear_if(fault(INVERT_DROPPED) || (fault(CYCLES_INVERT_DROPPED) && event == 0x003c), select,
              SELECT_INVERT);
     clear_if(fault(EDGE_DROPPED), select, SELECT_EDGE);

@@ -10,6 +10,7 @@
 
 struct delivery {
     bool wrap_was_emulated;
+    unsigned last_wrapped;
     uint64_t stalled;
 };
 
@@ -17,15 +18,17 @@ UNIT_STATE(delivery_faults_unit, struct delivery, delivery_of);
 
 static bool counted(struct cpu *cpu, unsigned counter, bool wrapped, const struct instruction *instruction)
 {
-    (void)counter;
-    if (wrapped)
+    if (wrapped) {
         delivery_of(cpu)->wrap_was_emulated = instruction && instruction->trapped;
+        delivery_of(cpu)->last_wrapped = counter;
+    }
     return false;
 }
 
 static void alter_delivery(struct cpu *cpu, struct pmi_delivery *delivery)
 {
     delivery->repeats |= fault(TWO_PMIS_PER_EXIT) && delivery_of(cpu)->wrap_was_emulated;
+    delivery->repeats |= fault(FIXED_CYCLES_PMI_REPEATED) && delivery_of(cpu)->last_wrapped == FIXED_CYCLES;
 }
 
 static void delivered(struct cpu *cpu, const struct event *event)

@@ -8,6 +8,8 @@ static uint64_t inert_bits(uint32_t number)
 {
     if (number == OP_CONTROL2 || number == FETCH_CONTROL2)
         return flag(fault(IBS_DISABLE_IGNORED), CONTROL2_DISABLE);
+    if (number == OP_CONTROL && fault(IBS_LONG_PERIOD_IGNORED))
+        return OP_LONG_PERIOD;
     return flag(fault(IBS_NEVER_SAMPLES),
                 flag(number == OP_CONTROL, OP_ENABLE) | flag(number == FETCH_CONTROL, FETCH_ENABLE));
 }
@@ -36,6 +38,8 @@ static enum msr_result write_msr(struct cpu *cpu, uint32_t index, uint64_t value
         (fault(IBS_FETCH_REARM_IGNORED) && number == FETCH_CONTROL &&
          (value & ibs_of(cpu)->registers[number] & FETCH_ENABLE)))
         return MSR_DONE;
+    if (fault(IBS_COUNT_WRITE_IGNORED) && number == OP_CONTROL)
+        return ibs_unit.write_msr(cpu, index, value & ~OP_COUNT);
     if (!inert_bits(number))
         return MSR_NOT_MINE;
     inert_values(cpu)[number] = value & inert_bits(number);

@@ -2,6 +2,9 @@
 #include "lib/base/string.h"
 #include "model/hv/apic.h"
 #include "model/hv/topology.h"
+#include "model/ibs/ibs.h"
+#include "model/lbr/architectural.h"
+#include "model/lbr/bts.h"
 #include "model/lbr/legacy.h"
 #include "model/pebs/pebs.h"
 #include "model/pmu/counting.h"
@@ -17,6 +20,7 @@ struct idle {
     bool has_stack;        /* it is borrowed from the host */
     bool context_saved;
     bool last_selector_stopped;
+    bool bts_stalled;
     uint64_t stalled; /* counters that have no event of the host behind them */
 };
 
@@ -27,7 +31,8 @@ static void reset(struct cpu *cpu)
     if (fault(KVM_LBR_FIRST_ACCESS_DROPPED) || fault(KVM_LBR_LOST_AFTER_FREEZE) || fault(HALT_DROPS_STATUS) ||
         fault(HALT_REPEATS_PMI) || fault(HALT_STALLS_COUNTERS) || fault(HALT_COUNTED) ||
         fault(HALT_DROPS_PEBS_CONFIG) || fault(XEN_FIRST_ACCESS_FAULTS) || fault(XEN_STOP_STALLS_OTHERS) ||
-        fault(XEN_IDLE_MASKS_LVTPC))
+        fault(XEN_IDLE_MASKS_LVTPC) || fault(HALT_DROPS_IBS_ADDRESSES) || fault(HALT_RESETS_LBR_DEPTH) ||
+        fault(HALT_STALLS_BTS))
         cpu_intercept(cpu, SVM_EXIT_HLT, true);
 }
 
@@ -61,6 +66,11 @@ static void halt(struct cpu *cpu)
         apic_write(APIC_LVT_PMI, apic_read(APIC_LVT_PMI) | APIC_LVT_MASKED);
     if (fault(HALT_DROPS_PEBS_CONFIG))
         pebs_of(cpu)->data_cfg = 0;
+    if (fault(HALT_DROPS_IBS_ADDRESSES))
+        ibs_of(cpu)->registers[DATA_LINEAR] = ibs_of(cpu)->registers[BRANCH_TARGET] = 0;
+    if (fault(HALT_RESETS_LBR_DEPTH))
+        architectural_lbr_of(cpu)->depth = architectural_lbr_of(cpu)->deepest;
+    idle_of(cpu)->bts_stalled = fault(HALT_STALLS_BTS);
     for_each_bit (counter, fault(HALT_COUNTED) ? counters_running(cpu) : 0)
         counters->value[counter] += counter_select(cpu, counter) & SELECT_OS ? HOST_IDLE_EVENTS : 0;
 }
@@ -82,6 +92,12 @@ static void stall(struct cpu *cpu, unsigned counter, uint64_t *select)
 {
     if (bits_test(idle_of(cpu)->stalled, counter))
         *select &= ~(SELECT_USR | SELECT_OS);
+}
+
+static void stall_bts(struct cpu *cpu, struct bts_store *store)
+{
+    if (idle_of(cpu)->bts_stalled)
+        store->debugctl |= DEBUGCTL_BTS_OFF_OS | DEBUGCTL_BTS_OFF_USR;
 }
 
 /* Whether this access is the one that makes KVM borrow the stack. */
@@ -129,6 +145,7 @@ static enum msr_result write_msr(struct cpu *cpu, uint32_t index, uint64_t value
 {
     if (index - MSR_CORE_PAIRS < 12 && index % 2 == 0)
         idle_of(cpu)->last_selector_stopped = !(value & SELECT_ENABLE);
+    idle_of(cpu)->bts_stalled &= index != MSR_DEBUGCTL;
     if (index == MSR_DEBUGCTL && (value & DEBUGCTL_LBR))
         idle_of(cpu)->has_stack = true;
     return access(cpu, index);
@@ -141,6 +158,7 @@ static void reset_on_init(struct cpu *cpu)
 }
 
 LISTEN(selector_read, stall);
+LISTEN(bts_storing, stall_bts);
 LISTEN(cpu_woken, reset_on_init);
 UNIT(idle_faults_unit, .state_size = sizeof(struct idle), .reset = reset, .read_msr = read_msr,
      .write_msr = write_msr, .retired = retired);

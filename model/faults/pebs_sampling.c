@@ -9,9 +9,10 @@
 #define HOST_PERIOD 300
 
 struct sampling_faults {
-    uint64_t still_sampling; /* counters whose PEBS_ENABLE bit was cleared while they ran */
-    uint64_t still_running;  /* counters that GLOBAL_CTRL failed to stop */
-    uint64_t ever_sampling;  /* since DS_AREA was written */
+    uint64_t still_sampling;                   /* counters whose PEBS_ENABLE bit was cleared while they ran */
+    uint64_t still_running;                    /* counters that GLOBAL_CTRL failed to stop */
+    uint64_t ever_sampling;                    /* since DS_AREA was written */
+    uint64_t cached, reloads[COUNTER_NUMBERS]; /* likewise */
     unsigned host_events;
     struct sample host_sample;
 };
@@ -52,6 +53,16 @@ static void name_by_status(struct cpu *cpu, struct sample *sample)
         sample->applicable &= counters_of(cpu)->global_status;
 }
 
+static uint64_t cached_reload_value(struct cpu *cpu, unsigned counter)
+{
+    struct sampling_faults *state = state_of(cpu);
+
+    if (!bits_test(state->cached, counter))
+        state->reloads[counter] = pebs_reload_value(cpu, counter);
+    state->cached |= BIT(counter);
+    return state->reloads[counter];
+}
+
 static uint64_t reload_value(struct cpu *cpu, unsigned counter)
 {
     const struct pebs *pebs = pebs_of(cpu);
@@ -60,6 +71,8 @@ static uint64_t reload_value(struct cpu *cpu, unsigned counter)
 
     if (fault(PEBS_RELOAD_IGNORED))
         return 0;
+    if (fault(PEBS_RELOAD_CACHED) && from_ds_area)
+        return cached_reload_value(cpu, counter);
     if (fault(PEBS_PT_RELOADS_FROM_DS) && to_trace)
         return ds_reload_value(cpu, counter);
     if (fault(PEBS_PT_FIXED_USES_GENERAL_RELOAD) && to_trace)
@@ -81,12 +94,14 @@ static enum msr_result write_msr(struct cpu *cpu, uint32_t index, uint64_t value
     struct counters *counters = counters_of(cpu);
 
     if (index == IA32_DS_AREA)
-        state->ever_sampling = 0;
+        state->ever_sampling = state->cached = 0;
     if (index == IA32_PEBS_ENABLE) {
         if (fault(KVM_PEBS_DISABLE_IGNORED))
             state->still_sampling = pebs_of(cpu)->enable & ~value & counters_running(cpu);
         if (fault(PEBS_ENABLE_RELOADS) && !pebs_of(cpu)->enable)
             reload_again(cpu, value & state->ever_sampling);
+        if (fault(PEBS_ENABLE_STORED_DESPITE_GP))
+            pebs_of(cpu)->enable = value & pebs_register_at(cpu, index).defined;
         state->ever_sampling |= value;
         counters->global_ctrl &= ~(state->still_running & ~value);
         state->still_running &= value;

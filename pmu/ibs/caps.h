@@ -12,6 +12,7 @@ struct pmu;
 #define IBS_COUNT_WRITABLE  BIT(3)
 #define IBS_COUNTS_OPS      BIT(4)
 #define IBS_BRANCH_TARGET   BIT(5)
+#define IBS_LONG_PERIOD     BIT(6)
 #define IBS_RIP_INVALID     BIT(7)
 #define IBS_FUSED_FLAG      BIT(8)
 #define IBS_FETCH_EXTENDED  BIT(9)

@@ -2,20 +2,6 @@
 
 #include "lib/x86/cpu.h"
 
-#define MSR_IBS_FETCH_LINEAR   0xc0011031
-#define MSR_IBS_FETCH_PHYSICAL 0xc0011032
-#define MSR_IBS_OP_RIP         0xc0011034
-#define MSR_IBS_OP_DATA        0xc0011035
-#define MSR_IBS_OP_DATA2       0xc0011036
-#define MSR_IBS_OP_DATA3       0xc0011037
-#define MSR_IBS_DC_LINEAR      0xc0011038
-#define MSR_IBS_DC_PHYSICAL    0xc0011039
-#define MSR_IBS_BRANCH_TARGET  0xc001103b
-#define MSR_IBS_FETCH_EXTENDED 0xc001103c
-#define MSR_IBS_OP_DATA4       0xc001103d
-#define MSR_IBS_OP_CTL2        0xc001103e
-#define MSR_IBS_FETCH_CTL2     0xc001103f
-
 #define FETCH_RANDOM       BIT(57)
 #define FETCH_L3_ONLY      BIT(59)
 #define OP_L3_ONLY         BIT(16)
@@ -23,6 +9,7 @@
 #define OP_THRESHOLD_ON    BIT(63)
 #define OP_COUNT_SHIFT     32
 #define PERIOD_UNIT        16
+#define OP_LONG_PERIOD     BITS(26, 20)
 #define OP_COUNTS_OPS      BIT(19)
 #define CTL_OFFSET_VALID   BIT(8)
 #define EXTENDED_LVTS      4
@@ -87,7 +74,8 @@ static uint64_t second_control(enum ibs_unit unit, struct ibs_settings settings)
 void ibs_start(const struct pmu *pmu, enum ibs_unit unit, struct ibs_settings settings)
 {
     unsigned period = settings.period;
-    uint64_t control = (period + PERIOD_UNIT - 1) / PERIOD_UNIT | units[unit].enable;
+    uint64_t rounded = period + PERIOD_UNIT - 1;
+    uint64_t control = bits_field(rounded, 19, 4) | (rounded & OP_LONG_PERIOD) | units[unit].enable;
 
     if (settings.l3_misses_only)
         control |= units[unit].l3_only;
@@ -99,7 +87,7 @@ void ibs_start(const struct pmu *pmu, enum ibs_unit unit, struct ibs_settings se
     if (unit == IBS_UNIT_OP && (pmu->ibs.features & IBS_COUNTS_OPS))
         control |= OP_COUNTS_OPS;
     if (unit == IBS_UNIT_OP && (pmu->ibs.features & IBS_COUNT_WRITABLE))
-        control |= (uint64_t)(-period % PERIOD_UNIT) << OP_COUNT_SHIFT;
+        control |= (uint64_t)(settings.counted + -period % PERIOD_UNIT) << OP_COUNT_SHIFT;
     /* Erratum 718: family 15h sets three of the TLB flags, and never clears them. */
     if (unit == IBS_UNIT_OP && pmu->identity.uarch == UARCH_BULLDOZER)
         msr_write(MSR_IBS_OP_DATA3, 0);
@@ -164,13 +152,27 @@ struct ibs_sample ibs_take(const struct pmu *pmu, enum ibs_unit unit)
     return ibs_decode(unit, &pmu->ibs, &registers);
 }
 
+/* Erratum 420: unless its period is cleared first, family 10h may interrupt for ever. */
+static uint64_t prepare_stop(const struct pmu *pmu, enum ibs_unit unit, uint64_t control)
+{
+    if (pmu->identity.uarch != UARCH_K10)
+        return control;
+    msr_set_no_restore(units[unit].control, control & ~BITS(15, 0));
+    return control & ~BITS(15, 0);
+}
+
+void ibs_pause(const struct pmu *pmu, enum ibs_unit unit)
+{
+    uint64_t control = prepare_stop(pmu, unit, msr_get(units[unit].control));
+
+    msr_set_no_restore(units[unit].control, control & ~units[unit].enable);
+}
+
 struct ibs_sample ibs_finish(const struct pmu *pmu, enum ibs_unit unit)
 {
     struct ibs_registers registers = read_registers(pmu, unit, msr_get(units[unit].control));
 
-    /* Erratum 420: unless its period is cleared first, family 10h may interrupt for ever. */
-    if (pmu->identity.uarch == UARCH_K10)
-        msr_set_no_restore(units[unit].control, registers.control & ~BITS(15, 0));
+    prepare_stop(pmu, unit, registers.control);
     msr_set_no_restore(units[unit].control, 0);
     return ibs_decode(unit, &pmu->ibs, &registers);
 }

@@ -105,7 +105,8 @@ void pebs_open(const struct pmu *pmu, const struct pebs_setup *wanted)
     if (pmu->pebs.architectural)
         open_architectural(pmu, sampler, threshold);
     else
-        debug_store_describe(&debug_store_install()->pebs, sampler->words, sampler->size, threshold);
+        debug_store_describe(&(setup->keep_ds_area ? debug_store_area() : debug_store_install())->pebs,
+                             sampler->words, sampler->size, threshold);
     if (pmu->pebs.adaptive)
         msr_set(MSR_PEBS_DATA_CFG, pebs_open_configuration());
     for (size_t i = 0; i < GUARD_WORDS; i++)

@@ -46,6 +46,7 @@ struct pebs_setup {
     unsigned capacity;  /* in records; 0 for all that fit. Architectural PEBS rounds up to its page sizes. */
     unsigned threshold; /* the number of records at which a PMI is raised; 0 for never */
     bool keep_basic;    /* configure the groups, but leave the counters' adaptive bits clear */
+    bool keep_ds_area;  /* DS_AREA is left as an earlier pebs_open() in this check wrote it */
     bool metrics;       /* in the counters group */
 };
 

@@ -2,6 +2,7 @@
 #include "pmu/counter/pmi.h"
 #include "pmu/lbr/bts.h"
 #include "tests/conformance/support/erratum.h"
+#include "tests/conformance/support/pebs_needs.h"
 #include "tests/conformance/support/perf/record.h"
 #include "tests/conformance/support/recording.h"
 
@@ -147,6 +148,17 @@ CHECK(
     .rule =
         "Intel SDM vol. 3, Writing the DS Interrupt Service Routine: once the handler has reset the index, the trace and its interrupts go on.",
     .impact = "perf cannot trace for longer than one buffer, or not while a counter samples.");
+
+/* Only advised: the errata of each do not say what it does beside the other. */
+static void with_pebs(const struct pmu *pmu)
+{
+    perf_record_expect(pmu, &(struct perf_events){"BTS beside PEBS", .pebs = 1, .bts = true});
+}
+CHECK(with_pebs, .name = "bts.perf.pebs", .kind = CHECK_ADVISORY,
+      .needs = {&need_bts, &need_pebs_drain, &need_perf_record}, .after = "bts.perf", .heeds_advisory = true,
+      .rule =
+          "Intel SDM vol. 3, BTS and DS Save Area: BTS and PEBS each have a buffer of their own in one area.",
+      .impact = "perf cannot trace branches while a precise event samples.");
 
 static void rings(const struct pmu *pmu)
 {

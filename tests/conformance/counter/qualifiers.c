@@ -37,6 +37,14 @@ static void expect_qualified(const struct pmu *pmu, enum strength strength, unsi
                  evtsel, instructions_in_loop());
 }
 
+/* AMD reserves masks from 4 before Zen, and from 128 since. */
+static uint64_t high_cmask_bits(const struct pmu *pmu)
+{
+    if (pmu->kind == PMU_AMD)
+        return pmu->errata.zen_events ? BITS(6, 2) : 0;
+    return BITS(7, 2) & ~bits_field(pmu->errata.missing_cmask_bits, 31, 24);
+}
+
 /* A cycle that retires at least two instructions uses up two of them. */
 static void cmask(const struct pmu *pmu)
 {
@@ -47,6 +55,11 @@ static void cmask(const struct pmu *pmu)
         expect_qualified(pmu, REQUIRED, counter, EVENT_INSTRUCTIONS, EVTSEL_CMASK(2),
                          (struct range){0, instructions_in_loop() / 2 + MARGIN});
     }
+    /* Each higher bit, on one counter after another. */
+    for_each_bit (bit, general_counters(pmu, EVENT_INSTRUCTIONS) ? high_cmask_bits(pmu) : 0)
+        expect_qualified(pmu, pmu->kind == PMU_INTEL ? REQUIRED : ADVISED,
+                         nth_counter(general_counters(pmu, EVENT_INSTRUCTIONS), bit), EVENT_INSTRUCTIONS,
+                         EVTSEL_CMASK(BIT(bit)), (struct range){0, (instructions_in_loop() >> bit) + MARGIN});
 }
 CHECK(
     cmask, .name = "counter.cmask", .needs = {&need_exact_counts},

@@ -9,6 +9,8 @@
 /* Linux's shortest is 0x90. Each sample's is a step longer, so that they fall on different instructions. */
 #define PERIOD      0x100
 #define PERIOD_STEP 16
+/* Iterations that outlast each of those periods. */
+#define SHORT_RUN 512
 
 NEED(need_ibs_op, (pmu->ibs.features & IBS_OP) != 0, "no IBS", .name = "IBS op sampling",
      .implies = &need_counting_allowed);
@@ -42,9 +44,42 @@ static void expect_samples(const struct pmu *pmu, enum loop loop)
                  "samples that name an instruction of the workload");
 }
 
+/* A tagged op that does not retire leaves no sample, so each attempt tags another. */
+static bool samples_soon(const struct pmu *pmu, struct ibs_settings settings, bool expected)
+{
+    bool sampled = !expected;
+
+    for (unsigned i = 0; i < SAMPLES && sampled != expected; i++, settings.period += PERIOD_STEP)
+        sampled = loop_sample(pmu, LOOP_PLAIN, settings, SHORT_RUN).valid;
+    return sampled;
+}
+
+/* Each bit that no run could outlast: in the period alone it puts the sample off, and in the count too not.
+ */
+static void expect_long_periods(const struct pmu *pmu)
+{
+    result_set_impact(
+        "IBS samples at another period than perf asked for, or one that it resumes starts again.");
+    for_each_bit (bit, BITS(pmu->ibs.features & IBS_LONG_PERIOD ? 26 : 19, 16)) {
+        struct ibs_settings settings = {.period = BIT(bit) + PERIOD};
+
+        if (!expect_that(ADVISED, !samples_soon(pmu, settings, false), "none", "one",
+                         "a sample early in a period of %#x", settings.period))
+            return;
+        settings.counted = BIT(bit);
+        if ((pmu->ibs.features & IBS_COUNT_WRITABLE) &&
+            !expect_that(ADVISED, samples_soon(pmu, settings, true), "one", "none",
+                         "a sample soon after IbsOpCurCnt was set to %#x, near the end of the period",
+                         settings.counted))
+            return;
+    }
+}
+
 static void op_samples(const struct pmu *pmu)
 {
     expect_samples(pmu, LOOP_PLAIN);
+    if (!result_findings())
+        expect_long_periods(pmu);
 }
 CHECK(
     op_samples, .name = "ibs.op.samples", .needs = {&need_ibs_op},

@@ -16,9 +16,6 @@ CHECK(
         "Intel SDM vol. 3, Freezing LBR and Performance Counters on PMI; AMD APM vol. 2, Debug-Control MSR: each PMI freezes the stack, and its handler lets it record again.",
     .impact = "perf record -b stops after its first samples.");
 
-static const struct need need_pebs_drain = {
-    .name = "PEBS interrupts", .after = "pebs.drain", .heeds_advisory = true, .implies = &need_pebs};
-
 static void with_pebs(const struct pmu *pmu)
 {
     struct lbr lbr;

@@ -172,6 +172,11 @@ bool expect_illegal_bits(const struct pmu *pmu, uint64_t kinds, enum strength st
             continue;
 
         struct register_bits bits = register_bits(pmu, row);
+        uint64_t held = register_harmless_value(pmu, row);
+
+        /* A refused write whose legal bits are stored would leave 0 as it is. KVM may empty an idle stack. */
+        if (held && !bits_test(REGISTERS_LBR_STACK, row->kind))
+            msr_write(row->index, held);
         if (!probe_bits_rejected(strength, register_name(row->kind), row->index,
                                  register_reserved_bits(bits)))
             return false;

@@ -95,6 +95,8 @@ static void period(const struct pmu *pmu)
         struct sampler sampler = sampler_of(pmu, cases[i].records);
 
         sampler.setup.groups = PEBS_GROUP_GPRS;
+        /* Linux writes DS_AREA once, and from then on changes only the memory. */
+        sampler.setup.keep_ds_area = i > 0;
         sampler.first = cases[i].first;
         sampler.period = cases[i].period;
         sampler.acceptable = periods_fit;

@@ -8,6 +8,9 @@
 /* Iterations after a wrap in a plain loop: past the usual skid. */
 #define PAST_WRAP 128
 
+/* Enough for a period of reference cycles, even at several times their rate. */
+#define TIMED_ITERATIONS (8 * OVERFLOW_PERIOD)
+
 /* No loop here, with its handler and an SMI, has this many events. */
 #define TOO_MANY BIT(24)
 
@@ -129,6 +132,16 @@ static void expect_events(const struct pmu *pmu, struct range due, uint64_t coun
                  WRAP_NAME(live.wrap));
 }
 
+/* No manual forbids a repeated PMI, and silicon has them. */
+static void expect_one_nmi(const struct wrap *wrap)
+{
+    result_set_impact(live.log->count ? "The guest logs unknown NMIs, and panics if it is set to."
+                                      : "Samples are lost, and after the first perf record gets no more.");
+    expect_count(live.log->count == 2 ? ADVISED : wrap->strength, 1, 1, live.log->count,
+                 "NMIs from " WRAP_FORMAT, WRAP_NAME(wrap));
+    result_set_impact(NULL);
+}
+
 static void expect_live(const struct pmu *pmu, const struct wrap *wrap)
 {
     struct retry retry = retry_begin(pmu);
@@ -140,12 +153,7 @@ static void expect_live(const struct pmu *pmu, const struct wrap *wrap)
         wrap_report_standstill(pmu, wrap);
         return;
     }
-    result_set_impact(live.log->count ? "The guest logs unknown NMIs, and panics if it is set to."
-                                      : "Samples are lost, and after the first perf record gets no more.");
-    /* No manual forbids a repeated PMI, and silicon has them. */
-    expect_count(live.log->count == 2 ? ADVISED : wrap->strength, 1, 1, live.log->count,
-                 "NMIs from " WRAP_FORMAT, WRAP_NAME(wrap));
-    result_set_impact(NULL);
+    expect_one_nmi(wrap);
     if (!live.log->count)
         return;
     expect_events(pmu, live.due_in_handler, live.in_handler, "as the handler found it");
@@ -166,6 +174,27 @@ static void expect_in_loop(const struct pmu *pmu, unsigned counter, enum event e
                                         .where = "in a plain loop"});
 }
 
+/* No two counts of time agree, so only the NMIs are judged. pmi.overflow.events judges the wrap. */
+static void expect_timed(const struct pmu *pmu, unsigned counter, enum event event)
+{
+    const struct wrap wrap = {.counter = counter,
+                              .evtsel = counter_selector(pmu, event),
+                              .period = OVERFLOW_PERIOD,
+                              .body = workload_tight.body,
+                              .iterations = TIMED_ITERATIONS,
+                              .where = "in a plain loop",
+                              .strength = ADVISED};
+    struct retry retry = retry_begin(pmu);
+
+    do
+        run_live(pmu, &wrap);
+    while (retry_until(&retry, live.log->count == 1));
+    if (live.log->count || overflow_happened(pmu, counter))
+        expect_one_nmi(&wrap);
+    else
+        result_skip_case("%s did not wrap " COUNTER_FORMAT, counter_event_name(event), COUNTER_NAME(counter));
+}
+
 static void live_nmis(const struct pmu *pmu)
 {
     const struct wrap_sweep sweep = {expect_live, REQUIRED};
@@ -181,6 +210,10 @@ static void live_nmis(const struct pmu *pmu)
             expect_in_loop(pmu, counter, nth_exact_event(pmu, counter, round + 1), 2);
         for (unsigned i = 0; i < count; i++)
             wrap_near_trap(pmu, sweep, nth_counter(outer, round + i), EVENT_INSTRUCTIONS, &traps[i], 1);
+        /* The NMI watchdog and a plain perf record count cycles, on a fixed counter if there is one. */
+        for_each_bit (event, BIT(EVENT_CYCLES) | BIT(EVENT_REFERENCE_CYCLES) | BIT(EVENT_SLOTS))
+            for_each_bit (counter, counters_for_event(pmu, event) & (pmu->fixed | (event == EVENT_CYCLES)))
+                expect_timed(pmu, counter, event);
     }
     if (!pmu->errata.exits_overcount)
         wrap_near_emulated_branch(pmu, sweep);

@@ -143,15 +143,6 @@ CHECK(pmi_after_halt, .name = "state.halt.pmi", .needs = {&need_exact_pmi},
       .rule = BOTH_LVT "an unmasked entry delivers the PMI, however long ago it was written.",
       .impact = "A profiler that sets up LVTPC once gets no samples after the guest has idled.");
 
-/* A legal value that starts nothing, or 0. */
-static uint64_t harmless_value(const struct pmu *pmu, const struct pmu_register *row)
-{
-    const uint64_t starting = BIT(REGISTER_STATUS_RESET) | BIT(REGISTER_STATUS_SET) | BIT(REGISTER_DEBUGCTL);
-    uint64_t bits = register_bits(pmu, row).required & ~(row->kind == REGISTER_LBR_CTL ? BIT(0) : 0);
-
-    return bits_test(starting, row->kind) ? 0 : bits & -bits;
-}
-
 /* Whether the register takes the value when neither it nor the PMU has been idle. */
 static bool holds_when_busy(const struct pmu *pmu, uint32_t index, uint64_t value)
 {
@@ -193,7 +184,7 @@ static void first_access(const struct pmu *pmu)
     for_each_register (row, &table) {
         /* A hypervisor's list of registers is the likeliest to leave out the last of a kind. */
         bool is_last = row + 1 == table.rows + table.count || row[1].kind != row->kind;
-        uint64_t value = is_last ? harmless_value(pmu, row) : 0;
+        uint64_t value = is_last ? register_harmless_value(pmu, row) : 0;
 
         if (value && (lbr.depth || !bits_test(REGISTERS_LBR_STACK, row->kind)))
             expect_first_access(pmu, row, value);

@@ -2,6 +2,8 @@
 
 #include "lib/x86/instructions.h"
 #include "lib/x86/msr.h"
+#include "pmu/counter/reset.h"
+#include "pmu/lbr/bts.h"
 #include "pmu/pebs/pebs.h"
 #include "tests/conformance/support/activity.h"
 #include "tests/conformance/support/fill.h"
@@ -11,7 +13,8 @@
 #define ATTEMPTS 3
 #define CONTROLS 8
 /* Enough to overflow the sampling counter, and too few for a PEBS record. */
-#define WARM_ITERATIONS 96
+#define WARM_ITERATIONS   96
+#define TRACED_ITERATIONS 8
 
 enum state {
     STOPPED,
@@ -72,7 +75,10 @@ static bool freeze(struct activity *activity)
 
 static bool enter(struct activity *activity, enum state state)
 {
-    fill_registers(activity->pmu, 0);
+    if (state == STOPPED)
+        fill_registers_shallow(activity->pmu);
+    else
+        fill_registers(activity->pmu, 0);
     switch (state) {
     case STOPPED:
         activity->log = pmi_arm(PMI_AS_NMI, NULL);
@@ -84,6 +90,7 @@ static bool enter(struct activity *activity, enum state state)
         activity_reload(activity, ROUND_PERIOD);
         return true;
     case PENDING:
+        fill_ibs_samples(activity->pmu);
         activity_start(activity, pmi_arm_held(), false);
         activity_reload(activity, OVERFLOW_PERIOD);
         activity_run(WARM_ITERATIONS);
@@ -110,6 +117,8 @@ static void plan(struct trial *trial, enum state state, const struct boundary *b
         snapshot_ignore(snapshot, REGISTERS_LBR_RECORDS, UINT64_MAX);
     if (state == ARMED && boundary->enters_ring_3)
         activity_ignore_moving(activity, snapshot);
+    if (state == PENDING)
+        snapshot_include(snapshot, REGISTER_IBS_SAMPLE);
     /* Firmware may have HLT lead to CC6, which several of AMD's errata say that IBS does not survive. */
     if (boundary->idles && !pmu->identity.virtual_machine)
         snapshot_ignore(snapshot, REGISTERS_IBS, UINT64_MAX);
@@ -257,6 +266,39 @@ static bool is_offered(const struct activity *activity, enum state state)
     return state != PENDING || interrupts;
 }
 
+/* Whether a trace of ring 3 goes on after the boundary, or without one. */
+static bool traces_after(const struct pmu *pmu, const struct boundary *boundary)
+{
+    struct window window = bts_prepare(pmu, &(struct bts_config){.skip_ring0 = true});
+
+    if (msr_write(window.start.index, window.start.value) != NO_FAULT)
+        return false;
+    if (boundary)
+        boundary->cross(pmu);
+    bts_drain();
+    activity_run(TRACED_ITERATIONS);
+    msr_set(window.stop.index, window.stop.value);
+    return bts_read().count;
+}
+
+/* BTS crosses by itself, since Linux never has it on beside LBR. */
+static void expect_still_tracing(const struct pmu *pmu, const struct boundary *boundary)
+{
+    struct retry retry = retry_watching_smis(pmu, ATTEMPTS);
+    bool traces;
+
+    pmu_stop(pmu);
+    if (pebs_probe_write(MSR_DS_AREA) != NO_FAULT || !traces_after(pmu, NULL)) {
+        result_skip_case("BTS does not work");
+        return;
+    }
+    do
+        traces = traces_after(pmu, boundary);
+    while (retry_until(&retry, traces));
+    expect_that(ADVISED, traces, "some", "none", "after %s with BTS on, its records in the next loop",
+                boundary->name);
+}
+
 void expect_state_survives(const struct pmu *pmu, const struct boundary *boundary)
 {
     struct trial trial;
@@ -281,4 +323,6 @@ void expect_state_survives(const struct pmu *pmu, const struct boundary *boundar
             result_skip_case("with %s, %s", state_names[state], trial.missed);
         judge(&trial, state, boundary, ~unrelated_troubles(&trial, state, boundary));
     }
+    if (pmu->lbr.bts && pmu->lbr.bts_ring_filter && !enough_findings())
+        expect_still_tracing(pmu, boundary);
 }

@@ -3,12 +3,16 @@
 #include "lib/x86/msr.h"
 #include "pmu/counter/counter.h"
 #include "pmu/counter/reset.h"
+#include "pmu/counter/workload.h"
 #include "pmu/cpu/debug_store.h"
+#include "pmu/ibs/ibs.h"
 #include "pmu/lbr/lbr.h"
 #include "pmu/lbr/registers.h"
 #include "tests/conformance/support/branch_workloads.h"
 #include "tests/conformance/support/lbr_needs.h"
 #include "tests/conformance/support/register_table.h"
+
+#define IBS_PERIOD 0x100
 
 static bool answers(uint32_t index)
 {
@@ -78,9 +82,8 @@ static uint64_t pattern(const struct pmu_register *row, uint64_t bits, unsigned 
     return (variant ? ~value : value) & bits;
 }
 
-void fill_registers(const struct pmu *pmu, unsigned variant)
+static void fill(const struct pmu *pmu, struct lbr lbr, unsigned variant)
 {
-    struct lbr lbr = fill_usable_lbr(pmu);
     struct register_table table;
 
     pmu_stop(pmu);
@@ -101,4 +104,41 @@ void fill_registers(const struct pmu *pmu, unsigned variant)
         if (bits)
             msr_write(row->index, pattern(row, bits, is_shared ? 0 : variant));
     }
+}
+
+void fill_registers(const struct pmu *pmu, unsigned variant)
+{
+    fill(pmu, fill_usable_lbr(pmu), variant);
+}
+
+void fill_registers_shallow(const struct pmu *pmu)
+{
+    struct lbr lbr = fill_usable_lbr(pmu);
+
+    if (lbr.kind == LBR_ARCHITECTURAL) {
+        unsigned depth = 8 * (bits_next(pmu->lbr.depths, 0) + 1);
+
+        lbr_preserve(&lbr);
+        if (msr_write(MSR_ARCH_LBR_DEPTH, depth) == NO_FAULT)
+            lbr.depth = depth;
+    }
+    fill(pmu, lbr, 0);
+}
+
+void fill_ibs_samples(const struct pmu *pmu)
+{
+    const uint32_t both = IBS_FETCH | IBS_OP;
+
+    if ((pmu->ibs.features & both) != both || !answers(MSR_IBS_OP_CTL) || !answers(MSR_IBS_FETCH_CTL))
+        return;
+    ibs_route(false);
+    for (enum ibs_unit unit = IBS_UNIT_FETCH; unit <= IBS_UNIT_OP; unit++) {
+        ibs_start(pmu, unit, (struct ibs_settings){.period = IBS_PERIOD});
+        workload_plain.body(2 * IBS_PERIOD, NULL);
+        ibs_pause(pmu, unit);
+    }
+    /* Only some ops fill these in. */
+    msr_write(MSR_IBS_DC_LINEAR, (uintptr_t)pmu);
+    if (pmu->ibs.features & IBS_BRANCH_TARGET)
+        msr_write(MSR_IBS_BRANCH_TARGET, (uintptr_t)fill_ibs_samples);
 }

@@ -9,5 +9,11 @@
  */
 void fill_registers(const struct pmu *pmu, unsigned variant);
 
+/* Variant 0, with an architectural stack at its least depth, since it comes out of reset at its greatest. */
+void fill_registers_shallow(const struct pmu *pmu);
+
+/* After either: leaves both units of IBS stopped, each with a sample that waits to be read. */
+void fill_ibs_samples(const struct pmu *pmu);
+
 /* The stack that is safe to use: its depth is 0 if none is offered, or if its registers do not answer. */
 struct lbr fill_usable_lbr(const struct pmu *pmu);

@@ -27,3 +27,6 @@ NEED(need_pebs_via_pt, pmu->pebs.via_pt,
      .name = "PEBS via PT");
 NEED(need_trace_output, trace_outputs(pmu), "Processor Trace cannot write to memory",
      .name = "PT output to memory", .implies = &need_pebs_via_pt);
+
+const struct need need_pebs_drain = {
+    .name = "PEBS interrupts", .after = "pebs.drain", .heeds_advisory = true, .implies = &need_pebs};

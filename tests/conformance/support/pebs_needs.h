@@ -10,6 +10,8 @@
 extern const struct need need_pebs_offered;
 /* The same, and PEBS has been seen to write records. */
 extern const struct need need_pebs;
+/* The same, and its interrupts go on as perf needs them. */
+extern const struct need need_pebs_drain;
 /* The DS-based kind is enumerated, so PEBS_ENABLE and DS_AREA exist. */
 extern const struct need need_ds_pebs;
 /* Records can be sent to Processor Trace. */

@@ -225,7 +225,7 @@ static struct register_bits ibs_bits(const struct pmu *pmu, bool op)
         .required = IBS_PERIOD,
         .advised = when(features & IBS_L3_MISSES, op ? BIT(16) : BIT(59)) |
                    when(op && (features & IBS_COUNTS_OPS), BIT(19)) |
-                   when(op && bits_test(features, 6), BITS(26, 20)),
+                   when(op && (features & IBS_LONG_PERIOD), BITS(26, 20)),
         .open = ALL_BITS,
     };
 }
@@ -310,4 +310,12 @@ enum strength register_strength(const struct pmu *pmu, const struct pmu_register
     uint64_t spoilt = register_spoilt_bits(pmu, row, &erratum);
 
     return unless_erratum(pmu, erratum, wrong && !(wrong & ~spoilt), otherwise);
+}
+
+uint64_t register_harmless_value(const struct pmu *pmu, const struct pmu_register *row)
+{
+    const uint64_t starting = BIT(REGISTER_STATUS_RESET) | BIT(REGISTER_STATUS_SET) | BIT(REGISTER_DEBUGCTL);
+    uint64_t bits = register_bits(pmu, row).required & ~(row->kind == REGISTER_LBR_CTL ? BIT(0) : 0);
+
+    return bits_test(starting, row->kind) ? 0 : bits & -bits;
 }

@@ -43,6 +43,7 @@ const char *register_name(enum register_kind kind)
         [REGISTER_IBS_CTL] = "IbsControl",
         [REGISTER_IBS_FETCH_CTL] = "IbsFetchCtl",
         [REGISTER_IBS_OP_CTL] = "IbsOpCtl",
+        [REGISTER_IBS_SAMPLE] = "the IBS sample",
     };
 
     return names[kind];
@@ -118,6 +119,20 @@ static void add_lbr(const struct pmu *pmu, struct register_table *table)
     add_if(architectural, table, REGISTER_LAST_BRANCH, MSR_LAST_EXCEPTION_INFO);
 }
 
+/* Without the physical addresses, which a guest does not have. */
+static void add_ibs(uint32_t features, struct register_table *table)
+{
+    add_if(features, table, REGISTER_IBS_CTL, MSR_IBS_CTL);
+    add_if(features & IBS_FETCH, table, REGISTER_IBS_FETCH_CTL, MSR_IBS_FETCH_CTL);
+    add_if(features & IBS_OP, table, REGISTER_IBS_OP_CTL, MSR_IBS_OP_CTL);
+    add_if(features & IBS_FETCH, table, REGISTER_IBS_SAMPLE, MSR_IBS_FETCH_LINEAR);
+    add_if(features & IBS_FETCH_EXTENDED, table, REGISTER_IBS_SAMPLE, MSR_IBS_FETCH_EXTENDED);
+    for (uint32_t index = MSR_IBS_OP_RIP; index <= MSR_IBS_DC_LINEAR; index++)
+        add_if(features & IBS_OP, table, REGISTER_IBS_SAMPLE, index);
+    add_if(features & IBS_BRANCH_TARGET, table, REGISTER_IBS_SAMPLE, MSR_IBS_BRANCH_TARGET);
+    add_if(features & IBS_DATA4, table, REGISTER_IBS_SAMPLE, MSR_IBS_OP_DATA4);
+}
+
 void register_table_build(const struct pmu *pmu, struct register_table *table)
 {
     table->count = 0;
@@ -130,7 +145,5 @@ void register_table_build(const struct pmu *pmu, struct register_table *table)
     add(table, REGISTER_DEBUGCTL, 0, MSR_DEBUGCTL);
     add_pebs(pmu, table);
     add_lbr(pmu, table);
-    add_if(pmu->ibs.features, table, REGISTER_IBS_CTL, MSR_IBS_CTL);
-    add_if(pmu->ibs.features & IBS_FETCH, table, REGISTER_IBS_FETCH_CTL, MSR_IBS_FETCH_CTL);
-    add_if(pmu->ibs.features & IBS_OP, table, REGISTER_IBS_OP_CTL, MSR_IBS_OP_CTL);
+    add_ibs(pmu->ibs.features, table);
 }

@@ -42,13 +42,14 @@ enum register_kind {
     REGISTER_IBS_CTL,
     REGISTER_IBS_FETCH_CTL,
     REGISTER_IBS_OP_CTL,
+    REGISTER_IBS_SAMPLE,
     REGISTER_KINDS
 };
 
 /* Masks of kinds. */
 #define REGISTERS_LBR_RECORDS BITS(REGISTER_LBR_INFO, REGISTER_LBR_TOS)
 #define REGISTERS_LBR_STACK   (BIT(REGISTER_LBR_SELECT) | REGISTERS_LBR_RECORDS)
-#define REGISTERS_IBS         BITS(REGISTER_IBS_OP_CTL, REGISTER_IBS_CTL)
+#define REGISTERS_IBS         BITS(REGISTER_IBS_SAMPLE, REGISTER_IBS_CTL)
 
 struct pmu_register {
     uint32_t index;
@@ -84,6 +85,9 @@ struct register_bits {
 };
 
 struct register_bits register_bits(const struct pmu *pmu, const struct pmu_register *row);
+
+/* A legal value that starts nothing, or 0. */
+uint64_t register_harmless_value(const struct pmu *pmu, const struct pmu_register *row);
 
 /* The bits that may not read as they were written, by the published erratum that it sets. */
 uint64_t register_spoilt_bits(const struct pmu *pmu, const struct pmu_register *row, enum erratum *erratum);

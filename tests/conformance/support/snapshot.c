@@ -24,6 +24,7 @@ static uint64_t compared_bits(const struct pmu *pmu, const struct pmu_register *
                                        : 0);
     case REGISTER_STATUS_RESET:
     case REGISTER_STATUS_SET:
+    case REGISTER_IBS_SAMPLE: /* It means something only while it is valid. */
         return 0;
     case REGISTER_MISC_ENABLE:
         return MISC_ENABLE_PERFMON | MISC_ENABLE_BTS_UNAVAILABLE | MISC_ENABLE_PEBS_UNAVAILABLE;
@@ -47,6 +48,13 @@ void snapshot_ignore(struct snapshot *snapshot, uint64_t kinds, uint64_t bits)
     for (unsigned i = 0; i < snapshot->table.count; i++)
         if (bits_test(kinds, snapshot->table.rows[i].kind))
             snapshot->compared[i] &= ~bits;
+}
+
+void snapshot_include(struct snapshot *snapshot, enum register_kind kind)
+{
+    for (unsigned i = 0; i < snapshot->table.count; i++)
+        if (snapshot->table.rows[i].kind == kind)
+            snapshot->compared[i] = UINT64_MAX;
 }
 
 void snapshot_ignore_counters(struct snapshot *snapshot, uint64_t counters)
@@ -125,7 +133,7 @@ static bool expect_register(enum strength strength, const struct snapshot *snaps
                            before == UNREADABLE ? "#GP" : "no fault",
                            after == UNREADABLE ? "#GP" : "no fault", "%s", what);
     /* A record is not shown, since it may hold an address of the host. */
-    if (bits_test(REGISTERS_LBR_RECORDS | BIT(REGISTER_LAST_BRANCH), row->kind))
+    if (bits_test(REGISTERS_LBR_RECORDS | BIT(REGISTER_LAST_BRANCH) | BIT(REGISTER_IBS_SAMPLE), row->kind))
         return expect_that(strength, !snapshot_has_changed(snapshot, i), "what it held",
                            after ? "another value" : "0", "%s", what);
     return expect_value(strength, before & compared, after & compared, "%s", what);

@@ -18,6 +18,9 @@ void snapshot_plan(const struct pmu *pmu, struct snapshot *snapshot);
 void snapshot_ignore(struct snapshot *snapshot, uint64_t kinds, uint64_t bits);
 void snapshot_ignore_counters(struct snapshot *snapshot, uint64_t counters);
 
+/* Compares a kind that snapshot_plan() leaves out. */
+void snapshot_include(struct snapshot *snapshot, enum register_kind kind);
+
 /* A register that faults is no finding here, unless it does so only once of the two times. */
 void snapshot_before(struct snapshot *snapshot);
 void snapshot_after(struct snapshot *snapshot);

@@ -68,7 +68,7 @@ static enum strength strength_of(const struct pmu *pmu, const struct perf_events
 
     if (item >= AUDIT_LBR_RELEASED || may_stall || may_skid)
         return ADVISED;
-    if (events->lbr && lbr_strength(events->lbr) == ADVISED)
+    if ((events->lbr && lbr_strength(events->lbr) == ADVISED) || (events->bts && events->pebs))
         return ADVISED;
     if (!events->pebs)
         return REQUIRED;
