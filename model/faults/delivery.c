@@ -2,6 +2,7 @@
 #include "model/hv/apic.h"
 #include "model/pmu/counters.h"
 #include "model/pmu/counting.h"
+#include "model/pmu/debugctl.h"
 #include "model/pmu/pmi.h"
 #include "model/variation.h"
 
@@ -29,6 +30,13 @@ static void alter_delivery(struct cpu *cpu, struct pmi_delivery *delivery)
 {
     delivery->repeats |= fault(TWO_PMIS_PER_EXIT) && delivery_of(cpu)->wrap_was_emulated;
     delivery->repeats |= fault(FIXED_CYCLES_PMI_REPEATED) && delivery_of(cpu)->last_wrapped == FIXED_CYCLES;
+}
+
+static void alter_freeze(struct cpu *cpu, uint64_t control, struct freeze *freeze)
+{
+    if (fault(LBR_FREEZE_IGNORES_FIXED) && control == DEBUGCTL_FREEZE_LBRS &&
+        delivery_of(cpu)->last_wrapped >= FIRST_FIXED)
+        freeze->enabled = false;
 }
 
 static void delivered(struct cpu *cpu, const struct event *event)
@@ -62,6 +70,7 @@ static void retired(struct cpu *cpu, const struct instruction *instruction)
         apic_write(APIC_LVT_PMI, apic_read(APIC_LVT_PMI) | APIC_LVT_MASKED);
 }
 
+LISTEN(freeze_decided, alter_freeze);
 LISTEN(pmi_delivery_decided, alter_delivery);
 LISTEN(counters_chosen, alter_running);
 UNIT(delivery_faults_unit, .state_size = sizeof(struct delivery), .counted = counted, .delivered = delivered,

@@ -33,6 +33,8 @@ static enum msr_result write_msr(struct cpu *cpu, uint32_t index, uint64_t value
 
     clear_if(drops && number == OP_CONTROL2, &ibs_of(cpu)->registers[OP_CONTROL], OP_VALID);
     clear_if(drops && number == FETCH_CONTROL2, &ibs_of(cpu)->registers[FETCH_CONTROL], FETCH_VALID);
+    clear_if(fault(IBS_OP_WRITE_DROPS_FETCH) && number == OP_CONTROL, &ibs_of(cpu)->registers[FETCH_CONTROL],
+             FETCH_VALID);
     if ((fault(IBS_REARM_IGNORED) && number == OP_CONTROL &&
          (value & ibs_of(cpu)->registers[number] & OP_ENABLE)) ||
         (fault(IBS_FETCH_REARM_IGNORED) && number == FETCH_CONTROL &&

@@ -20,7 +20,7 @@ struct idle {
     bool has_stack;        /* it is borrowed from the host */
     bool context_saved;
     bool last_selector_stopped;
-    bool bts_stalled;
+    bool bts_stalled, ibs_stalled;
     uint64_t stalled; /* counters that have no event of the host behind them */
 };
 
@@ -32,7 +32,7 @@ static void reset(struct cpu *cpu)
         fault(HALT_REPEATS_PMI) || fault(HALT_STALLS_COUNTERS) || fault(HALT_COUNTED) ||
         fault(HALT_DROPS_PEBS_CONFIG) || fault(XEN_FIRST_ACCESS_FAULTS) || fault(XEN_STOP_STALLS_OTHERS) ||
         fault(XEN_IDLE_MASKS_LVTPC) || fault(HALT_DROPS_IBS_ADDRESSES) || fault(HALT_RESETS_LBR_DEPTH) ||
-        fault(HALT_STALLS_BTS))
+        fault(HALT_STALLS_BTS) || fault(HALT_STALLS_IBS) || fault(HALT_DROPS_METRICS))
         cpu_intercept(cpu, SVM_EXIT_HLT, true);
 }
 
@@ -71,6 +71,9 @@ static void halt(struct cpu *cpu)
     if (fault(HALT_RESETS_LBR_DEPTH))
         architectural_lbr_of(cpu)->depth = architectural_lbr_of(cpu)->deepest;
     idle_of(cpu)->bts_stalled = fault(HALT_STALLS_BTS);
+    idle_of(cpu)->ibs_stalled = fault(HALT_STALLS_IBS);
+    if (fault(HALT_DROPS_METRICS))
+        msr_guest_write(cpu, MSR_PERF_METRICS, 0);
     for_each_bit (counter, fault(HALT_COUNTED) ? counters_running(cpu) : 0)
         counters->value[counter] += counter_select(cpu, counter) & SELECT_OS ? HOST_IDLE_EVENTS : 0;
 }
@@ -82,10 +85,16 @@ static void retired(struct cpu *cpu, const struct instruction *instruction)
         halt(cpu);
     if (instruction->operation == OP_CPUID && fault(EXIT_DROPS_DS_AREA))
         *ds_area_of(cpu) = 0;
+    if (instruction->operation == OP_CPUID && fault(EXIT_DROPS_PEBS_FRONTEND))
+        pebs_of(cpu)->frontend = 0;
     if (instruction->operation == OP_CPUID && cpu_cpl(cpu) && fault(USER_EXIT_THAWS_COUNTERS))
         counters_of(cpu)->global_status &= ~STATUS_COUNTERS_FROZEN;
     if (instruction->operation == OP_VMRUN && fault(NESTED_ENTRY_DROPS_STATUS))
         counters_of(cpu)->global_status = 0;
+    if (instruction->operation == OP_VMRUN && fault(NESTED_ENTRY_DROPS_MODE_BITS))
+        for_each_bit (counter, identity_of(cpu)->counters)
+            if (counter < FIRST_FIXED && !(counter_select(cpu, counter) & SELECT_ENABLE))
+                counters_of(cpu)->select[counter] &= ~(SELECT_GUEST_ONLY | SELECT_HOST_ONLY);
 }
 
 static void stall(struct cpu *cpu, unsigned counter, uint64_t *select)
@@ -98,6 +107,12 @@ static void stall_bts(struct cpu *cpu, struct bts_store *store)
 {
     if (idle_of(cpu)->bts_stalled)
         store->debugctl |= DEBUGCTL_BTS_OFF_OS | DEBUGCTL_BTS_OFF_USR;
+}
+
+static void stall_ibs(const struct cpu *cpu, bool is_fetch, struct ibs_filters *filters)
+{
+    if (idle_of(cpu)->ibs_stalled && !is_fetch)
+        filters->excludes[0] = filters->excludes[1] = true;
 }
 
 /* Whether this access is the one that makes KVM borrow the stack. */
@@ -146,6 +161,7 @@ static enum msr_result write_msr(struct cpu *cpu, uint32_t index, uint64_t value
     if (index - MSR_CORE_PAIRS < 12 && index % 2 == 0)
         idle_of(cpu)->last_selector_stopped = !(value & SELECT_ENABLE);
     idle_of(cpu)->bts_stalled &= index != MSR_DEBUGCTL;
+    idle_of(cpu)->ibs_stalled &= index != MSR_IBS_FIRST + OP_CONTROL;
     if (index == MSR_DEBUGCTL && (value & DEBUGCTL_LBR))
         idle_of(cpu)->has_stack = true;
     return access(cpu, index);
@@ -159,6 +175,7 @@ static void reset_on_init(struct cpu *cpu)
 
 LISTEN(selector_read, stall);
 LISTEN(bts_storing, stall_bts);
+LISTEN(ibs_filters_decoded, stall_ibs);
 LISTEN(cpu_woken, reset_on_init);
 UNIT(idle_faults_unit, .state_size = sizeof(struct idle), .reset = reset, .read_msr = read_msr,
      .write_msr = write_msr, .retired = retired);

@@ -15,6 +15,15 @@ static bool is_refused(uint32_t index, uint64_t value)
            (fault(PEBS_SNAPSHOT_BIT_REFUSED) && cfg_c && (value & CFG_ALLOW_IN_RECORD));
 }
 
+UNIT_STATE(pebs_register_faults_unit, uint64_t, written_threshold);
+
+static enum msr_result read_msr(struct cpu *cpu, uint32_t index, uint64_t *value)
+{
+    bool cut = fault(PEBS_LATENCY_THRESHOLD_CUT) && index == MSR_PEBS_LD_LAT;
+
+    return msr_load(cut ? written_threshold(cpu) : NULL, value);
+}
+
 static enum msr_result write_msr(struct cpu *cpu, uint32_t index, uint64_t value)
 {
     struct pebs_register msr = pebs_register_at(cpu, index);
@@ -27,12 +36,14 @@ static enum msr_result write_msr(struct cpu *cpu, uint32_t index, uint64_t value
         *msr.value = value;
     else if (fault(PEBS_REGISTERS_TRUNCATED) && !(value & ~msr.defined))
         *msr.value = (uint32_t)value;
+    else if (fault(PEBS_LATENCY_THRESHOLD_CUT) && index == MSR_PEBS_LD_LAT && !(value & ~msr.defined))
+        *msr.value = (uint8_t)(*written_threshold(cpu) = value);
     else
         return MSR_NOT_MINE;
     return MSR_DONE;
 }
 
-UNIT(pebs_register_faults_unit, .write_msr = write_msr);
+UNIT(pebs_register_faults_unit, .state_size = sizeof(uint64_t), .read_msr = read_msr, .write_msr = write_msr);
 
 static void hide_pebs(struct cpu *cpu)
 {

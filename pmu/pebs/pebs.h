@@ -17,6 +17,7 @@
 #define MSR_PEBS_BASE           0x3f4
 #define MSR_PEBS_INDEX          0x3f5
 #define MSR_PEBS_LD_LAT         0x3f6
+#define MSR_PEBS_FRONTEND       0x3f7
 #define MSR_RELOAD_FIXED_CTR(n) (0x1309 + (n))
 #define MSR_RELOAD_PMC(n)       (0x14c1 + (n))
 #define MSR_PMC_GP_CFG_C(n)     (0x1903 + 4 * (n))

@@ -4,8 +4,6 @@
 #include "pmu/pebs/pebs.h"
 #include "tests/conformance/support/needs.h"
 
-#define MSR_PEBS_FRONTEND 0x3f7
-
 NEED(need_model_with_pebs, pebs_implied_by_model(pmu), "the model implies no PEBS",
      .name = "a model with PEBS", .implies = &need_intel);
 

@@ -201,10 +201,40 @@ CHECK(fetch_interrupt, .name = "ibs.fetch.interrupt", .needs = {&need_ibs_fetch,
 NEED(need_both_units, (pmu->ibs.features & IBS_FETCH) != 0, "no IBS", .name = "IBS fetch sampling",
      .after = "ibs.fetch.interrupt", .heeds_advisory = true, .implies = &need_ibs_op);
 
+static void sample_once(const struct pmu *pmu, enum ibs_unit unit)
+{
+    ibs_start(pmu, unit, (struct ibs_settings){.period = FETCH_PERIOD});
+    workload_plain.body(2 * FETCH_PERIOD, NULL);
+}
+
+/* When one NMI stands for both units, a sample waits while the handler serves the other. */
+static void expect_sample_waits(const struct pmu *pmu, enum ibs_unit unit, enum ibs_unit other)
+{
+    uint32_t control = unit == IBS_UNIT_OP ? MSR_IBS_OP_CTL : MSR_IBS_FETCH_CTL;
+
+    sample_once(pmu, unit);
+
+    bool taken = msr_get(control) & (unit == IBS_UNIT_OP ? IBS_OP_VALID : IBS_FETCH_VALID);
+
+    sample_once(pmu, other);
+    ibs_finish(pmu, other);
+
+    bool kept = ibs_finish(pmu, unit).valid;
+
+    if (taken)
+        expect_that(ADVISED, kept, "still valid", "gone",
+                    "an unread %s sample, after the other unit was used", names[unit]);
+    else
+        result_skip_case("no %s sample was left waiting", names[unit]);
+}
+
 static void beside_counter(const struct pmu *pmu)
 {
-    if (has_lvt(pmu))
-        expect_profile(pmu, LOOP_WARM_CODE, bits_mask(SOURCES));
+    if (!has_lvt(pmu))
+        return;
+    expect_sample_waits(pmu, IBS_UNIT_FETCH, IBS_UNIT_OP);
+    expect_sample_waits(pmu, IBS_UNIT_OP, IBS_UNIT_FETCH);
+    expect_profile(pmu, LOOP_WARM_CODE, bits_mask(SOURCES));
 }
 CHECK(beside_counter, .name = "ibs.perf.counter",
       .needs = {&need_both_units, &need_ibs_nmis, &need_exact_pmi}, .after = "pmi.periods",

@@ -28,9 +28,9 @@ static bool holds_spin(const struct lbr *lbr, const struct lbr_stack *stack)
     return stack->count > 1;
 }
 
-static struct after_pmi interrupt_spin(const struct pmu *pmu, const struct lbr *lbr, bool freeze)
+static struct after_pmi interrupt_spin(const struct pmu *pmu, const struct lbr *lbr, unsigned counter,
+                                       bool freeze)
 {
-    unsigned counter = nth_counter(exact_counters(pmu), 0);
     struct window recording = lbr_prepare(lbr, &(struct lbr_config){.freeze_on_pmi = freeze});
     struct window counting =
         overflow_prepare(pmu, counter, counter_selector(pmu, EVENT_INSTRUCTIONS) | EVTSEL_INT, PERIOD);
@@ -58,24 +58,21 @@ static struct after_pmi interrupt_spin(const struct pmu *pmu, const struct lbr *
     return after;
 }
 
-static void freeze(const struct pmu *pmu)
+static void expect_freeze(const struct pmu *pmu, struct lbr lbr, unsigned counter)
 {
-    struct lbr lbr;
-
-    if (!lbr_available(pmu, &lbr))
-        return;
-
     enum strength strength = lbr_strength(&lbr);
     bool streamlined = pmu->kind == PMU_AMD || pmu->version >= 4;
     struct retry retry = retry_up_to(LBR_ATTEMPTS);
     struct after_pmi after = {0};
 
     while (lbr_retry_while(&retry, &lbr, !after.kept_sample || after.resumed != streamlined))
-        after = interrupt_spin(pmu, &lbr, true);
+        after = interrupt_spin(pmu, &lbr, counter, true);
     if (!expect_that(strength, after.interrupted, "a PMI", "none",
-                     "an overflow with FREEZE_LBRS_ON_PMI set") ||
+                     "an overflow of " COUNTER_FORMAT " with FREEZE_LBRS_ON_PMI set",
+                     COUNTER_NAME(counter)) ||
         !expect_that(strength, after.kept_sample, "the loop's branches", "others, or none",
-                     "the stack after a PMI that should freeze it"))
+                     "the stack after a PMI of " COUNTER_FORMAT " that should freeze it",
+                     COUNTER_NAME(counter)))
         return;
     /* On AMD, Linux rewrites the status and enable bits unconditionally, so it vouches for neither. */
     if (pmu->kind == PMU_AMD)
@@ -89,11 +86,22 @@ static void freeze(const struct pmu *pmu)
         result_skip_case("the freeze cleared the enable bit");
     retry = retry_up_to(LBR_ATTEMPTS);
     do
-        after = interrupt_spin(pmu, &lbr, false);
+        after = interrupt_spin(pmu, &lbr, counter, false);
     while (retry_until(&retry, after.interrupted));
     if (expect_that(strength, after.interrupted, "a PMI", "none", "an overflow while the stack records"))
         expect_that(strength, after.still_enabled && !after.status_set, "still recording", "frozen",
                     "the stack after a PMI with FREEZE_LBRS_ON_PMI clear");
+}
+
+static void freeze(const struct pmu *pmu)
+{
+    struct lbr lbr;
+
+    if (!lbr_available(pmu, &lbr))
+        return;
+    for_each_bit (counter, outer_counters(exact_counters(pmu)))
+        if (!result_findings())
+            expect_freeze(pmu, lbr, counter);
 }
 CHECK(
     freeze, .name = "lbr.freeze", .needs = {&need_lbr_freeze, &need_exact_pmi},

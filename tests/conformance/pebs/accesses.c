@@ -60,7 +60,7 @@ static void run_chunks(const struct pmu *pmu, const struct access_request *reque
         int64_t now = (int64_t)bits_sign_extend(counter_read(pmu, counter), counter_width(pmu, counter));
         /* It was reloaded, or should long have been. */
         periods += now < previous || now > PERIOD;
-        if (chunk == IDLE_LIMIT && now == -PERIOD && !periods)
+        if (chunk == (request->expects_none ? IDLE_LIMIT / 4 : IDLE_LIMIT) && now == -PERIOD && !periods)
             return;
         previous = now;
     }

@@ -18,6 +18,7 @@ struct access_request {
     window_body *loop;
     unsigned threshold; /* of the load-latency facility; 0 for any other event */
     bool via_trace;
+    bool expects_none;       /* so a counter that stands still is given up sooner */
     uint64_t *target;        /* what the loop is given, or NULL for a word of a page of its own */
     partner_step *peer_step; /* what the second CPU does before each iteration of the ring; may be NULL */
 };

@@ -12,6 +12,9 @@
 #define COLD_LOAD  "a load from a flushed line"
 #define COLD_STORE "a store to a flushed line"
 
+/* Past the low byte, and no higher than Intel's own events set it. */
+#define HIGH_THRESHOLD 512
+
 NEED(need_retire_latency, pmu->pebs.timed &&pebs_source(pmu, PEBS_LOADS).counters,
      "records hold no retire latency", .name = "timed PEBS");
 
@@ -104,6 +107,17 @@ CHECK(
         "Intel SDM vol. 3, Load Latency Facility, Precise Store Facility and Memory Access Info; from Crestmont and Lion Cove on, Linux arch/x86/events/intel/ds.c: a record tells where the access found its data, and whether it was locked, missed the STLB or was blocked.",
     .impact = "perf mem and perf c2c blame the wrong level of the cache, or miss contended locks.");
 
+/* Only the few loads that something else delayed may pass such a threshold. */
+static void expect_only_delayed(const struct pmu *pmu, struct access_request request, unsigned threshold)
+{
+    request.threshold = threshold;
+    request.expects_none = true;
+
+    struct access_summary delayed = accesses_sample(pmu, &request);
+    expect_count(ADVISED, threshold, UNBOUNDED, delayed.found ? delayed.access.latency : threshold,
+                 "the median latency of loads sampled with the threshold at %u", threshold);
+}
+
 static void expect_load_latencies(const struct pmu *pmu, bool via_trace)
 {
     struct access_request request = request_for(pmu, false, loop_load_hot, via_trace);
@@ -115,13 +129,9 @@ static void expect_load_latencies(const struct pmu *pmu, bool via_trace)
                  "the median latency of " HOT_LOAD);
     result_measure("load-hit-cycles", hot.access.latency);
 
-    /* Only the few that something else delayed may pass this threshold. */
-    request.threshold = max_u64(SLOW_CYCLES, 2 * min_u64(hot.access.latency, INT16_MAX));
-
-    struct access_summary delayed = accesses_sample(pmu, &request);
-    expect_count(ADVISED, request.threshold, UNBOUNDED,
-                 delayed.found ? delayed.access.latency : request.threshold,
-                 "the median latency of loads sampled with the threshold at %u", request.threshold);
+    expect_only_delayed(pmu, request, max_u64(SLOW_CYCLES, 2 * min_u64(hot.access.latency, INT16_MAX)));
+    if (!result_findings())
+        expect_only_delayed(pmu, request, HIGH_THRESHOLD);
     request.loop = loop_load_cold;
     request.threshold = SLOW_CYCLES;
 

@@ -3,6 +3,7 @@
 #include "lib/x86/instructions.h"
 #include "lib/x86/msr.h"
 #include "pmu/counter/reset.h"
+#include "pmu/ibs/ibs.h"
 #include "pmu/lbr/bts.h"
 #include "pmu/pebs/pebs.h"
 #include "tests/conformance/support/activity.h"
@@ -15,6 +16,8 @@
 /* Enough to overflow the sampling counter, and too few for a PEBS record. */
 #define WARM_ITERATIONS   96
 #define TRACED_ITERATIONS 8
+/* It should outlast the way to the boundary. */
+#define IBS_PERIOD 0x800
 
 enum state {
     STOPPED,
@@ -103,6 +106,12 @@ static bool enter(struct activity *activity, enum state state)
     }
 }
 
+/* Firmware may have HLT lead to CC6, which several of AMD's errata say that IBS does not survive. */
+static bool may_lose_ibs(const struct pmu *pmu, const struct boundary *boundary)
+{
+    return boundary->idles && !pmu->identity.virtual_machine;
+}
+
 static void plan(struct trial *trial, enum state state, const struct boundary *boundary)
 {
     const struct activity *activity = &trial->activity;
@@ -119,8 +128,7 @@ static void plan(struct trial *trial, enum state state, const struct boundary *b
         activity_ignore_moving(activity, snapshot);
     if (state == PENDING)
         snapshot_include(snapshot, REGISTER_IBS_SAMPLE);
-    /* Firmware may have HLT lead to CC6, which several of AMD's errata say that IBS does not survive. */
-    if (boundary->idles && !pmu->identity.virtual_machine)
+    if (may_lose_ibs(pmu, boundary))
         snapshot_ignore(snapshot, REGISTERS_IBS, UINT64_MAX);
 }
 
@@ -299,6 +307,35 @@ static void expect_still_tracing(const struct pmu *pmu, const struct boundary *b
                 boundary->name);
 }
 
+/* Whether a period that began before the boundary, or without one, ends in a sample. */
+static bool samples_after(const struct pmu *pmu, enum ibs_unit unit, const struct boundary *boundary)
+{
+    ibs_start(pmu, unit, (struct ibs_settings){.period = IBS_PERIOD});
+    if (boundary)
+        boundary->cross(pmu);
+    workload_plain.body(2 * IBS_PERIOD, NULL);
+    return ibs_finish(pmu, unit).valid;
+}
+
+/* IBS crosses by itself too, since it cannot be kept to ring 3. */
+static void expect_still_sampling(const struct pmu *pmu, enum ibs_unit unit, const struct boundary *boundary)
+{
+    const char *name = unit == IBS_UNIT_OP ? "op" : "fetch";
+    struct retry retry = retry_watching_smis(pmu, ATTEMPTS);
+    bool samples;
+
+    pmu_stop(pmu);
+    ibs_route(false);
+    do
+        samples = samples_after(pmu, unit, boundary);
+    while (retry_until(&retry, samples));
+    if (samples || samples_after(pmu, unit, NULL))
+        expect_that(ADVISED, samples, "one", "none",
+                    "after %s with IBS armed, its %s sample in the next loop", boundary->name, name);
+    else
+        result_skip_case("IBS takes no %s sample", name);
+}
+
 void expect_state_survives(const struct pmu *pmu, const struct boundary *boundary)
 {
     struct trial trial;
@@ -325,4 +362,7 @@ void expect_state_survives(const struct pmu *pmu, const struct boundary *boundar
     }
     if (pmu->lbr.bts && pmu->lbr.bts_ring_filter && !enough_findings())
         expect_still_tracing(pmu, boundary);
+    if (fill_has_ibs(pmu) && !may_lose_ibs(pmu, boundary) && !enough_findings())
+        for (enum ibs_unit unit = IBS_UNIT_FETCH; unit <= IBS_UNIT_OP; unit++)
+            expect_still_sampling(pmu, unit, boundary);
 }

@@ -13,6 +13,10 @@
 #include "tests/conformance/support/register_table.h"
 
 #define IBS_PERIOD 0x100
+/* What Linux lets through on every part that has the register. */
+#define FRONTEND_BITS 0x3fff17
+/* Four shares that make up the whole, as in a value that Linux restores. */
+#define METRICS(variant) ((variant) ? 0x1020408f : 0x8f402010)
 
 static bool answers(uint32_t index)
 {
@@ -47,10 +51,11 @@ static void record_branches(const struct lbr *lbr, unsigned variant)
 static uint64_t free_bits(const struct pmu *pmu, const struct pmu_register *row, const struct lbr *lbr)
 {
     struct register_bits bits = register_bits(pmu, row);
+    bool has_svm = pmu->kind == PMU_AMD && bits_test(raw_cpuid(&pmu->raw, 0x80000001, 0).ecx, 2);
 
     switch (row->kind) {
     case REGISTER_SELECTOR:
-        return bits.required & ~EVTSEL_EN;
+        return (bits.required & ~EVTSEL_EN) | (has_svm ? EVTSEL_AMD_HOST_ONLY | EVTSEL_AMD_GUEST_ONLY : 0);
     case REGISTER_GLOBAL_CTRL:
         return pmu->general;
     case REGISTER_DEBUGCTL: /* With the other freezes, an SMI may rewrite it or GLOBAL_CTRL. */
@@ -69,6 +74,8 @@ static uint64_t free_bits(const struct pmu *pmu, const struct pmu_register *row,
     case REGISTER_PEBS_DATA_CFG:
     case REGISTER_PEBS_LD_LAT:
         return bits.required | bits.advised;
+    case REGISTER_PEBS_FRONTEND:
+        return FRONTEND_BITS;
     default:
         return bits.required;
     }
@@ -100,6 +107,8 @@ static void fill(const struct pmu *pmu, struct lbr lbr, unsigned variant)
         /* This writes DEBUGCTL and the filter. It comes no sooner, since KVM may drop a stopped stack. */
         if (row->kind == REGISTER_DEBUGCTL && lbr.depth)
             record_branches(&lbr, variant);
+        if (row->kind == REGISTER_METRICS)
+            msr_write(row->index, METRICS(variant));
         /* A register that refuses its legal bits is a finding of the msr group. */
         if (bits)
             msr_write(row->index, pattern(row, bits, is_shared ? 0 : variant));
@@ -125,11 +134,16 @@ void fill_registers_shallow(const struct pmu *pmu)
     fill(pmu, lbr, 0);
 }
 
-void fill_ibs_samples(const struct pmu *pmu)
+bool fill_has_ibs(const struct pmu *pmu)
 {
     const uint32_t both = IBS_FETCH | IBS_OP;
 
-    if ((pmu->ibs.features & both) != both || !answers(MSR_IBS_OP_CTL) || !answers(MSR_IBS_FETCH_CTL))
+    return (pmu->ibs.features & both) == both && answers(MSR_IBS_OP_CTL) && answers(MSR_IBS_FETCH_CTL);
+}
+
+void fill_ibs_samples(const struct pmu *pmu)
+{
+    if (!fill_has_ibs(pmu))
         return;
     ibs_route(false);
     for (enum ibs_unit unit = IBS_UNIT_FETCH; unit <= IBS_UNIT_OP; unit++) {

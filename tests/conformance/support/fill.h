@@ -12,6 +12,9 @@ void fill_registers(const struct pmu *pmu, unsigned variant);
 /* Variant 0, with an architectural stack at its least depth, since it comes out of reset at its greatest. */
 void fill_registers_shallow(const struct pmu *pmu);
 
+/* Whether both units of IBS are offered, and answer. */
+bool fill_has_ibs(const struct pmu *pmu);
+
 /* After either: leaves both units of IBS stopped, each with a sample that waits to be read. */
 void fill_ibs_samples(const struct pmu *pmu);
 

@@ -27,6 +27,7 @@ const char *register_name(enum register_kind kind)
         [REGISTER_PEBS_ENABLE] = "PEBS_ENABLE",
         [REGISTER_PEBS_DATA_CFG] = "PEBS_DATA_CFG",
         [REGISTER_PEBS_LD_LAT] = "PEBS_LD_LAT",
+        [REGISTER_PEBS_FRONTEND] = "PEBS_FRONTEND",
         [REGISTER_PEBS_RELOAD] = "the reload register",
         [REGISTER_PEBS_BASE] = "PEBS_BASE",
         [REGISTER_PEBS_INDEX] = "PEBS_INDEX",
@@ -88,6 +89,8 @@ static void add_pebs(const struct pmu *pmu, struct register_table *table)
     add_if(pebs->adaptive, table, REGISTER_PEBS_DATA_CFG, MSR_PEBS_DATA_CFG);
     add_if(pebs->counters && bits_test(pmu->errata.implied_pebs_msrs, IMPLIED_PEBS_LD_LAT), table,
            REGISTER_PEBS_LD_LAT, MSR_PEBS_LD_LAT);
+    add_if(pebs->counters && bits_test(pmu->errata.implied_pebs_msrs, IMPLIED_PEBS_FRONTEND), table,
+           REGISTER_PEBS_FRONTEND, MSR_PEBS_FRONTEND);
     for_each_bit (counter, pebs->via_pt ? pebs->counters : 0)
         add(table, REGISTER_PEBS_RELOAD, counter, pebs_reload_msr(counter));
     add_if(pebs->architectural, table, REGISTER_PEBS_BASE, MSR_PEBS_BASE);

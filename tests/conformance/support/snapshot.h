@@ -44,4 +44,5 @@ bool expect_unchanged(enum strength strength, const struct snapshot *snapshot, u
                       const char *when);
 
 #define SNAPSHOT_ADVISED_KINDS                                                                               \
-    (REGISTERS_LBR_STACK | REGISTERS_IBS | BIT(REGISTER_LAST_BRANCH) | BIT(REGISTER_PEBS_LD_LAT))
+    (REGISTERS_LBR_STACK | REGISTERS_IBS | BIT(REGISTER_LAST_BRANCH) | BIT(REGISTER_PEBS_LD_LAT) |           \
+     BIT(REGISTER_PEBS_FRONTEND) | BIT(REGISTER_METRICS))
