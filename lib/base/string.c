@@ -2,9 +2,13 @@
 
 #include <stdint.h>
 
+/* clang calls this to copy a structure, even in a PMI handler whose branches are being counted. */
 void *memcpy(void *restrict to, const void *restrict from, size_t size)
 {
-    return memmove(to, from, size);
+    void *out = to;
+
+    __asm__ volatile("rep movsb" : "+D"(out), "+S"(from), "+c"(size) : : "memory");
+    return to;
 }
 
 void *memmove(void *to, const void *from, size_t size)
