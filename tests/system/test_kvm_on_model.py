@@ -19,11 +19,13 @@ INTEL_6_1 = {"rdpmc.type-bits"}
 PEBS = {"pebs.counter.alone", "pebs.tsc", "pebs.trapped", "pebs.acknowledge"}
 LBR = {"lbr.debug-exception", "state.halt"}
 BY_PROFILE = {"zen3": AMD, "zen4": AMD, "skylake": INTEL | LBR | {"pebs.stop.snapshot"},
-              "icelake": INTEL | LBR | {"pebs.counter.together"}, "sapphirerapids": INTEL}
+              "icelake": INTEL | LBR, "sapphirerapids": INTEL}
 # Sapphire Rapids may itself boot with GLOBAL_CTRL at 0, and its counter 0 leaves no record pending.
 NOT_ON_SAPPHIRE_RAPIDS = {"msr.boot.global-ctrl", "pebs.acknowledge"}
 WATCHDOG = {"counter.together"}
 SKID = {"priv.skid.kernel-entry"}
+# Linux gives other threads a turn each second, even against a real-time vCPU, and KVM then frees idle events.
+BY_SCHEDULING = ("on a busy host", "on a quiet host")
 MIN_PASSED = 70
 
 WITHOUT_PERFMON_V2 = ["--", "-cpu", "host,pmu=on,migratable=no,perfmon-v2=off"]
@@ -69,9 +71,10 @@ def mediated_run(tmp_path, cpu, module, *flags, **how):
 
 
 def findings(report):
-    """All but the errata of the emulated processor. Each must have its known symptom."""
+    """Those that depend on neither errata nor scheduling. Every one must have its known symptom."""
     assert [finding for finding in report.findings if finding.seen_in == stock_kvm.NOT_SEEN] == []
-    return {finding.name for finding in report.findings if finding.seen_in}
+    return {finding.name for finding in report.findings
+            if finding.seen_in and not any(words in finding.seen_in for words in BY_SCHEDULING)}
 
 
 def passed(report, group=""):
@@ -115,7 +118,7 @@ def test_a_stock_amd_host_passes(tmp_path, cpu, kernel, v2, watchdog):
 
 @pytest.mark.deep
 @pytest.mark.parametrize("kernel, cpu", EXAMPLES)
-def test_without_quirks_nothing_is_left_to_chance(tmp_path, kernel, cpu):
+def test_a_host_without_quirks_passes(tmp_path, kernel, cpu):
     assert findings(real_run(tmp_path, cpu, kernel)) == documented(cpu, kernel)
 
 
