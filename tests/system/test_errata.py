@@ -176,3 +176,11 @@ def test_a_microarchitecture_without_a_profile_passes_with_every_quirk(uarch):
     boot, = run_model([ModelRun(UARCHS[uarch], quirks="all", seed=1, traits=BARE)])
     assert (boot.named("fail", "error"), boot.report.verdict, boot.traces) == ({}, "PASS", [])
     assert boot.unexplained_advisories.keys() <= {"priv.skid.kernel-entry"}
+
+
+@pytest.mark.deep
+def test_a_counter_that_tsx_has_taken_is_put_down_to_its_erratum():
+    boots = run_model([ModelRun("skylake", "only=counter.counts", quirks="all", seed=seed, traits=BARE)
+                       for seed in range(1, 17)])
+    messages = {finding.message for boot in boots for finding in boot.report.findings}
+    assert messages == {"erratum SKL179: instructions on general counter 3 over a loop"}

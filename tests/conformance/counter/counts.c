@@ -1,5 +1,6 @@
 /* Whether counters count at all. Most other checks are skipped if they do not. */
 #include "tests/conformance/support/counting.h"
+#include "tests/conformance/support/erratum.h"
 
 #define ITERATIONS 50
 
@@ -7,9 +8,11 @@ static void expect_movement(const struct pmu *pmu, enum strength strength, unsig
 {
     struct measure measure = {counter, counter_prepare(pmu, counter, counter_selector(pmu, event)),
                               workload_plain.body, NULL, ITERATIONS};
+    uint64_t count = measure_once(pmu, &measure);
+    bool taken = !count && bits_test(pmu->errata.unreliable_counters, counter);
 
-    expect_count(strength, 1, UNBOUNDED, measure_once(pmu, &measure), "%s on " COUNTER_FORMAT " over a loop",
-                 counter_event_name(event), COUNTER_NAME(counter));
+    expect_count(unless_erratum(pmu, ERRATUM_TSX_TAKES_COUNTER_3, taken, strength), 1, UNBOUNDED, count,
+                 "%s on " COUNTER_FORMAT " over a loop", counter_event_name(event), COUNTER_NAME(counter));
     counter_configure(pmu, counter, 0);
 }
 
